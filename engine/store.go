@@ -1,0 +1,115 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/settle/settle/workflow"
+)
+
+// Errors of a [Store], [Records] and [Source]. Any other error means that the outcome is unknown.
+var (
+	ErrNotFound = errors.New("not found")
+	ErrExists   = errors.New("already exists")
+	ErrConflict = errors.New("changed since it was read")
+	ErrTooLarge = errors.New("too large to store")
+	// ErrFormat means that the data was written by a newer release.
+	ErrFormat = errors.New("stored in a format that this release cannot read")
+)
+
+// Key names a run, or a record.
+type Key struct {
+	Namespace, Name string
+}
+
+func (k Key) String() string { return k.Namespace + "/" + k.Name }
+
+// Store keeps runs. It must be safe for concurrent use.
+//
+// Nothing that is passed to a store or returned by it is changed afterwards, except the Entry, the
+// Workflow struct and the map of nodes that Get returns. So a store in memory need copy only those.
+type Store interface {
+	// Create adds a run, and returns its version, or [ErrExists].
+	Create(ctx context.Context, entry Entry) (int64, error)
+	// Get returns a run with all its nodes, as of one version, or [ErrNotFound].
+	Get(ctx context.Context, key Key) (Entry, error)
+	// List returns one page of summaries, newest run first.
+	List(ctx context.Context, query Query) (Page, error)
+	// Update changes a run, wholly or not at all, and returns its new version, or [ErrConflict],
+	// [ErrNotFound] or [ErrTooLarge].
+	Update(ctx context.Context, update Update) (int64, error)
+	// Delete removes that version of a run, or returns [ErrConflict] or [ErrNotFound].
+	Delete(ctx context.Context, key Key, version int64) error
+}
+
+// Entry is a run as a store keeps it.
+type Entry struct {
+	Workflow *workflow.Workflow
+	// Version is positive, changes with every write, and does not repeat for a key, even after
+	// the run is deleted and another takes its name.
+	Version int64
+	// Owner is the engine that drives the run, or empty. It is under Version like all else, so an
+	// engine that has lost the run can save nothing.
+	Owner string
+	// Due is when an engine should next look at the run unprompted: now, for one that is new,
+	// edited or given up; later, for one that will expire. It is zero otherwise.
+	Due time.Time
+}
+
+// Update is a change to one run.
+type Update struct {
+	// Entry is the run as it should be, with the version that is replaced. Its Status.Nodes is
+	// ignored.
+	Entry
+	// Definition says that the metadata, the spec, Status.StoredSpec or Status.StoredTemplates
+	// changed. Otherwise a store need not write them.
+	Definition bool
+	// Nodes are added or replaced, and the IDs in Removed deleted.
+	Nodes   []*workflow.Node
+	Removed []string
+}
+
+// Query selects runs. Each field that is set narrows it.
+type Query struct {
+	Namespace string
+	Name      string
+	// Labels must all be present, with these values.
+	Labels map[string]string
+	Phases []workflow.Phase
+	Owner  string
+	// DueBy selects the runs whose Due is set, and not after it.
+	DueBy time.Time
+
+	// Limit is the size of a page. The default is 100.
+	Limit int
+	// After is the Next of the previous page.
+	After string
+}
+
+// Page is a part of a listing.
+type Page struct {
+	// Entries are summaries: they have no spec, nodes, stored spec or stored templates.
+	Entries []Entry
+	// Next is empty on the last page.
+	Next string
+}
+
+// Records keeps the small values that span runs: locks, memoized results, admission and
+// heartbeats. It must be safe for concurrent use. A name is any text of up to 1,024 bytes.
+type Records interface {
+	// Get returns a record, or [ErrNotFound].
+	Get(ctx context.Context, key Key) (Record, error)
+	// Swap stores record.Value if the record is at record.Version, where empty means that there
+	// is none. It returns the new version, or [ErrConflict].
+	Swap(ctx context.Context, key Key, record Record) (string, error)
+	// Delete removes that version of a record, or returns [ErrConflict] or [ErrNotFound].
+	Delete(ctx context.Context, key Key, version string) error
+}
+
+// Record is a versioned value.
+type Record struct {
+	Value []byte
+	// Version changes with every write, and does not repeat for a key.
+	Version string
+}

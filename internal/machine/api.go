@@ -1,0 +1,206 @@
+// Package machine is the state machine of one run:
+//
+//	(state, observations, now) → (changed nodes, commands, next wake-up)
+//
+// It does no I/O and reads no clock. Its driver goes round one loop:
+//
+//	m.Observe(report); m.Launched(id); …  // tell it what happened
+//	for questions := m.Step(now); len(questions) > 0; questions = m.Step(now) {
+//		m.Answer(q, …)                     // answer each
+//	}
+//	ready := m.Ready()
+//	// If ready.Save, save. If that fails, drop the machine and Load the stored run again.
+//	// Only then carry out ready.Commands, and tell the machine how each went.
+//
+// A machine that is loaded from any saved status issues again every command that is outstanding.
+// A Machine is not safe for concurrent use. Nothing that it has handed out is changed afterwards.
+package machine
+
+import (
+	"time"
+
+	"github.com/settle/settle/workflow"
+)
+
+// Options are the bounds of a run. Zero fields take their defaults.
+type Options struct {
+	// MaxNodes bounds the nodes of a run, and MaxLoopItems the items of one loop.
+	MaxNodes, MaxLoopItems int
+	// Batch is about how many nodes are created between two calls of Ready.
+	Batch int
+	// StopGrace is how long an attempt may take to stop, unless its report says otherwise.
+	StopGrace time.Duration
+	// OutputGrace is how long an ended attempt's outputs may stay unread.
+	OutputGrace time.Duration
+	// Admission makes the run ask AskAdmission before it starts.
+	Admission bool
+}
+
+// Ready is what the driver has to do after a step.
+type Ready struct {
+	// Save says that Workflow must be stored before any command is carried out.
+	Save bool
+	// Workflow is the run without Status.Nodes. It is set only with Save.
+	Workflow *workflow.Workflow
+	// Definition says that the metadata or the stored templates changed.
+	Definition bool
+	// Changes are the nodes to store, parents before children.
+	Changes []Change
+	// Measurements are the templates' and the workflow's metrics, to publish after the save.
+	Measurements []Measurement
+	// Commands are each issued once per machine, and stay outstanding until they are confirmed.
+	Commands []Command
+	// More says that the batch was full: step again at once.
+	More bool
+	// Wake is when to step again if nothing happens before, or zero.
+	Wake time.Time
+}
+
+// Change is a node that is new or has changed.
+type Change struct {
+	Node *workflow.Node
+	// From is its phase at the last Ready, or empty if it is new.
+	From workflow.Phase
+}
+
+// Measurement is one value of a metric.
+type Measurement struct {
+	// Metric has the tags in its labels replaced.
+	Metric *workflow.Metric
+	NodeID string
+	Value  float64
+}
+
+// Verb is a kind of command.
+type Verb uint8
+
+// The commands, and how each is confirmed.
+const (
+	// Start launches Command.Attempt. Confirm with Launched, Refused or Abort. After Refused the
+	// driver tries again when it sees fit, for as long as Launching says so.
+	Start Verb = iota + 1
+	// Stop asks Command.Attempt to end. Repeat it until it goes through, then observe the attempt.
+	// It needs no confirmation: a report, or the grace period, ends the node.
+	Stop
+	// Release frees Command.Attempt, which has ended in Command.Phase. Confirm with Released. None
+	// is outstanding once the run is final: State.CleanupDue then covers them all.
+	Release
+	// Unlock first stores Command.Memo, if any. Then it takes Command.NodeID off Command.Locks, as
+	// their holder or as a waiter. Confirm with Unlocked. It can be outstanding in a final run.
+	Unlock
+)
+
+// Command is one effect. Each is idempotent.
+type Command struct {
+	Verb Verb
+	// NodeID is empty for the locks of the workflow itself.
+	NodeID  string
+	Attempt *Attempt
+	Phase   workflow.Phase
+	// Purge marks the Release of an attempt that never confirmed its stop.
+	Purge bool
+	Locks []Lock
+	Memo  *Memo
+}
+
+// Attempt is one try at a Pod, Plugin or HTTP node. Its fields are those of engine.Attempt.
+type Attempt struct {
+	NodeID, NodeName, Name string
+	Type                   workflow.NodeType
+	Task                   string
+	Item                   *Item
+	Try                    int
+	Hook                   string
+	// Template and Pod are nil once the attempt has ended.
+	Template      *workflow.Template
+	Pod           *workflow.PodSettings
+	CaptureResult bool
+	AvoidHosts    []string
+	Deadline      time.Time
+}
+
+// Item is one element of a loop.
+type Item struct {
+	Index int
+	Value string
+}
+
+// Lock names a mutex or, if Key is set, the semaphore whose limit is that key of ConfigMap Name.
+type Lock struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Key       string `json:"key,omitempty"`
+}
+
+// String is the lock's name as Argo writes it.
+func (l Lock) String() string {
+	if l.Key != "" {
+		return l.Namespace + "/ConfigMap/" + l.Name + "/" + l.Key
+	}
+	return l.Namespace + "/Mutex/" + l.Name
+}
+
+// Memo is a memoized success.
+type Memo struct {
+	Cache    string            `json:"cache"`
+	Key      string            `json:"key"`
+	Outputs  *workflow.Outputs `json:"outputs,omitempty"`
+	StoredAt workflow.Time     `json:"storedAt"`
+}
+
+// Topic is a kind of question.
+type Topic uint8
+
+// What a machine can ask.
+const (
+	// AskAdmission asks whether the run may start. An Answer with no Wait and no Err admits it.
+	// It must be idempotent. The driver frees the run's place when it cleans up after it.
+	AskAdmission Topic = iota + 1
+	// AskConfigMap asks for Answer.Value: key Question.Key of ConfigMap Question.Name. Value is nil
+	// if the map or the key does not exist.
+	AskConfigMap
+	// AskTemplate asks for Answer.Templates: Question.Template and all that it reaches, frozen.
+	// Only a templateRef whose name holds a tag needs it.
+	AskTemplate
+	// AskMemo asks for Answer.Memo: entry Question.Key of cache Question.Name, or nil.
+	AskMemo
+	// AskLocks asks to take all of Question.Locks for Question.NodeID, or none. An Answer with no
+	// Wait and no Err grants them. It must be idempotent. Of the run's nodes that want the same
+	// locks only the first in line asks, so a refusal should put the run in the locks' queues.
+	AskLocks
+)
+
+// Question is something that a machine must know to go on.
+type Question struct {
+	Topic     Topic
+	Name, Key string
+	Template  workflow.TemplateRef
+	// NodeID is empty for the locks of the workflow itself.
+	NodeID string
+	Locks  []Lock
+}
+
+// Answer is the reply to a Question.
+type Answer struct {
+	// Err ends the node or run that asked in Error.
+	Err error
+	// Wait says "not yet, because", and Until when the driver will give up. The question is asked
+	// again after Recheck, and a question about locks also after Unlocked.
+	Wait  string
+	Until time.Time
+	// Holders are those who hold the locks that were refused. The machine releases any of its own
+	// that it does not know of, and ends in Error if only its own blocked nodes stand in its way.
+	Holders []Holder
+
+	Value     *string
+	Templates map[string]*workflow.Template
+	Memo      *Memo
+}
+
+// Holder is one holder of a lock.
+type Holder struct {
+	Lock  Lock
+	RunID string
+	// Run is the run's name. NodeID is empty if the workflow itself holds the lock.
+	Run, NodeID string
+}

@@ -1,0 +1,54 @@
+package workflow
+
+import "encoding/json"
+
+// FormatVersion is the newest [State.Version] that this release reads, and the one it writes.
+const FormatVersion = 1
+
+// State is the part of a status that Argo has no field for.
+type State struct {
+	// Version is the format of the whole status.
+	Version int `json:"version"`
+	// RunID tells this run from any other of the same name.
+	RunID string `json:"runID"`
+	// Generation starts at 0, and grows with each retry of the whole run.
+	Generation int `json:"generation,omitempty"`
+	// SpecHash identifies the spec that the run began with, less suspend and shutdown.
+	SpecHash string `json:"specHash,omitempty"`
+
+	// RootCause is the failure behind an unsuccessful run.
+	RootCause *Failure `json:"rootCause,omitempty"`
+	// Excused lists the first hundred failures that continueOn excused or another task handled.
+	Excused []Failure `json:"excused,omitempty"`
+	// Decisions lists the approvals and rejections of suspended nodes.
+	Decisions []Decision `json:"decisions,omitempty"`
+
+	// CleanupDue and CallbackDue are set with the final phase, and cleared once the run's
+	// resources are released, and its completion callback has returned.
+	CleanupDue  bool `json:"cleanupDue,omitempty"`
+	CallbackDue bool `json:"callbackDue,omitempty"`
+
+	// Work is the state machine's own notes on unfinished work. Store it, and leave it alone.
+	Work json.RawMessage `json:"work,omitempty"`
+}
+
+// Failure describes a task that did not succeed.
+type Failure struct {
+	NodeID string `json:"nodeID,omitempty"`
+	// Task is the node's name.
+	Task  string `json:"task,omitempty"`
+	Phase Phase  `json:"phase"`
+	// Attempt counts from 0.
+	Attempt  int    `json:"attempt,omitempty"`
+	ExitCode string `json:"exitCode,omitempty"`
+	Message  string `json:"message,omitempty"`
+}
+
+// Decision records who resumed or rejected a suspended node.
+type Decision struct {
+	NodeID   string `json:"nodeID"`
+	Approved bool   `json:"approved"`
+	By       string `json:"by,omitempty"`
+	Message  string `json:"message,omitempty"`
+	At       Time   `json:"at"`
+}
