@@ -29,18 +29,29 @@ func (k Key) String() string { return k.Namespace + "/" + k.Name }
 //
 // Nothing that is passed to a store or returned by it is changed afterwards, except the Entry, the
 // Workflow struct and the map of nodes that Get returns. So a store in memory need copy only those.
+//
+// A store that also has a method "Records() Records" supplies the engine's [Records].
 type Store interface {
 	// Create adds a run, and returns its version, or [ErrExists].
 	Create(ctx context.Context, entry Entry) (int64, error)
 	// Get returns a run with all its nodes, as of one version, or [ErrNotFound].
 	Get(ctx context.Context, key Key) (Entry, error)
-	// List returns one page of summaries, newest run first.
+	// List returns one page of summaries, the run that was created last first.
 	List(ctx context.Context, query Query) (Page, error)
 	// Update changes a run, wholly or not at all, and returns its new version, or [ErrConflict],
 	// [ErrNotFound] or [ErrTooLarge].
 	Update(ctx context.Context, update Update) (int64, error)
 	// Delete removes that version of a run, or returns [ErrConflict] or [ErrNotFound].
 	Delete(ctx context.Context, key Key, version int64) error
+}
+
+// Transaction is a [Store] as seen from inside a transaction of the caller's. None of the errors of
+// a Store aborts the transaction.
+type Transaction interface {
+	// Create adds a run, which exists only once the transaction commits, or returns [ErrExists].
+	Create(ctx context.Context, entry Entry) (int64, error)
+	// Get returns a run without its nodes, or [ErrNotFound].
+	Get(ctx context.Context, key Key) (Entry, error)
 }
 
 // Entry is a run as a store keeps it.
@@ -63,7 +74,7 @@ type Update struct {
 	// ignored.
 	Entry
 	// Definition says that the metadata, the spec, Status.StoredSpec or Status.StoredTemplates
-	// changed. Otherwise a store need not write them.
+	// changed. Otherwise the store leaves them as they are, so Entry can be a summary.
 	Definition bool
 	// Nodes are added or replaced, and the IDs in Removed deleted.
 	Nodes   []*workflow.Node
@@ -81,11 +92,14 @@ type Query struct {
 	// DueBy selects the runs whose Due is set, and not after it.
 	DueBy time.Time
 
-	// Limit is the size of a page. The default is 100.
+	// Limit is the size of a page. The default is [DefaultPageSize].
 	Limit int
 	// After is the Next of the previous page.
 	After string
 }
+
+// DefaultPageSize is the size of a page if [Query.Limit] is not positive.
+const DefaultPageSize = 100
 
 // Page is a part of a listing.
 type Page struct {
