@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+
+	"github.com/settle/settle/taskresult"
+	"github.com/settle/settle/workflow"
+)
+
+// Func is a Go function that a template can call. Make one with [NewFunc].
+type Func struct {
+	in, out reflect.Type
+	call    func(ctx context.Context, input json.RawMessage, wantResult bool) taskresult.Report
+}
+
+// NewFunc makes a task of fn. Once it is in [Config.Funcs] as "resize", a template calls it with
+//
+//	plugin: {resize: {width: "{{inputs.parameters.width}}"}}
+//
+// The value under the function's name is decoded into In as by [encoding/json], with two
+// differences. An unknown field is an error. And since tags yield text, a string fills a field of
+// any other type with the JSON that it holds, or a [time.Duration] with a text such as "90s".
+//
+// If Out encodes as a JSON object, each member that is not null becomes an output parameter: a
+// string as it is, anything else as JSON. The whole value is the task's result in the same way.
+// Use struct{} for no input or no output.
+//
+// An error makes the attempt Failed. A panic, or input that does not fit In, makes it Error.
+// The context ends when the attempt is stopped or the engine shuts down, and a function that
+// ignores it is abandoned. A call that a shutdown or crash cuts short is made again, under the same
+// [Attempt.IdempotencyKey]: see [AttemptFrom].
+func NewFunc[In, Out any](fn func(ctx context.Context, in In) (Out, error)) Func {
+	if fn == nil {
+		return Func{}
+	}
+	return Func{
+		in:  reflect.TypeFor[In](),
+		out: reflect.TypeFor[Out](),
+		call: func(ctx context.Context, input json.RawMessage, wantResult bool) taskresult.Report {
+			in, err := funcInput[In](input)
+			if err != nil {
+				return erroredCall(err)
+			}
+			out, err := fn(ctx, in)
+			if err != nil {
+				return failedCall(err)
+			}
+			outputs, err := funcOutputs(out, wantResult)
+			if err != nil {
+				return erroredCall(fmt.Errorf("output: %w", err))
+			}
+			return taskresult.Report{Phase: workflow.Succeeded, Outputs: outputs}
+		},
+	}
+}
+
+type attemptKey struct{}
+
+// AttemptFrom returns the attempt that a [Func] was called for, which it must not change. It
+// returns nil for any other context.
+func AttemptFrom(ctx context.Context) *Attempt {
+	attempt, _ := ctx.Value(attemptKey{}).(*Attempt)
+	return attempt
+}
+
+// IdempotencyKey identifies the attempt among those of all runs. It is the same when the attempt is
+// repeated after a restart. A retry is another attempt, and has another key.
+func (a *Attempt) IdempotencyKey() string {
+	return a.Run.ID + "/" + strconv.Itoa(a.Run.Generation) + "/" + a.NodeID
+}
+
+// newFuncExecutor returns the executor of plugin templates.
+func newFuncExecutor(funcs map[string]Func, logger *slog.Logger) *callRunner {
+	table := funcTable(maps.Clone(funcs))
+	return newCallRunner(table.check, table.call, logger)
+}
+
+type funcTable map[string]Func
+
+// find returns the function that the template calls, and its input.
+func (table funcTable) find(template *workflow.Template) (string, json.RawMessage, error) {
+	if len(template.Plugin) == 1 {
+		for name, input := range template.Plugin {
+			if table[name].call == nil {
+				return "", nil, table.unknown(name)
+			}
+			return name, input, nil
+		}
+	}
+	return "", nil, errors.New("plugin must have exactly one key, the name of a Go function")
+}
+
+func (table funcTable) unknown(name string) error {
+	if _, listed := table[name]; listed {
+		return fmt.Errorf("plugin.%s: the Func in Config.Funcs is empty: make it with NewFunc", name)
+	}
+	if len(table) == 0 {
+		return fmt.Errorf("plugin.%s: this program has no Go functions, and executor plugins are not supported", name)
+	}
+	return fmt.Errorf("plugin.%s: no such Go function: this program has %q", name, slices.Sorted(maps.Keys(table)))
+}
+
+func (table funcTable) check(template *workflow.Template) error {
+	name, input, err := table.find(template)
+	if err != nil {
+		return err
+	}
+	fn := table[name]
+	if err := funcCheckInput(input, fn.in); err != nil {
+		return fmt.Errorf("plugin.%s: %w", name, err)
+	}
+	return refuseForCall(template, "the function "+name, func(output string) bool { return funcMayOutput(fn.out, output) })
+}
+
+func (table funcTable) call(ctx context.Context, attempt *Attempt) taskresult.Report {
+	name, input, err := table.find(attempt.Template)
+	if err != nil {
+		return erroredCall(err)
+	}
+	return table[name].call(context.WithValue(ctx, attemptKey{}, attempt), input, attempt.CaptureResult)
+}
