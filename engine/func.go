@@ -64,8 +64,8 @@ func NewFunc[In, Out any](fn func(ctx context.Context, in In) (Out, error)) Func
 
 type attemptKey struct{}
 
-// AttemptFrom returns the attempt that a [Func] was called for, which it must not change. It
-// returns nil for any other context.
+// AttemptFrom returns the attempt that a [Func] was called for, or that an http template's request
+// is made for, which the caller must not change. It returns nil for any other context.
 func AttemptFrom(ctx context.Context) *Attempt {
 	attempt, _ := ctx.Value(attemptKey{}).(*Attempt)
 	return attempt
@@ -125,5 +125,5 @@ func (table funcTable) call(ctx context.Context, attempt *Attempt) taskresult.Re
 	if err != nil {
 		return erroredCall(err)
 	}
-	return table[name].call(context.WithValue(ctx, attemptKey{}, attempt), input, attempt.CaptureResult)
+	return table[name].call(ctx, input, attempt.CaptureResult)
 }

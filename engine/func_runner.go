@@ -95,7 +95,7 @@ func (r *callRunner) perform(ctx context.Context, c *call, attempt Attempt) {
 		report.NodeID, report.Stage = attempt.NodeID, taskresult.Ended
 		r.finish(c, report)
 	}()
-	report = r.body(ctx, &attempt)
+	report = r.body(context.WithValue(ctx, attemptKey{}, &attempt), &attempt)
 }
 
 func (r *callRunner) finish(c *call, report taskresult.Report) {

@@ -1,0 +1,209 @@
+// Package tree draws the nodes of a run as a tree of text.
+package tree
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/settle/settle/workflow"
+)
+
+// Options says how to draw. The zero value draws every node, without colour.
+type Options struct {
+	Color bool
+	// Now is the time up to which unfinished nodes have run. Without it they show no duration.
+	Now time.Time
+	// MaxLines, if positive, bounds the height. What has gone well is left out first.
+	MaxLines int
+}
+
+const (
+	// maxLabel and maxMessage cut long loop items and messages, in runes.
+	maxLabel   = 60
+	maxMessage = 200
+)
+
+// Render draws one node a line, each under the node that it is part of, in the order of their start.
+func Render(wf *workflow.Workflow, o Options) string {
+	var rows []row
+	for _, root := range build(wf.Status.Nodes) {
+		rows = root.appendRows(rows, "", "", -1)
+	}
+	all := len(rows)
+	if o.MaxLines > 0 && all > o.MaxLines {
+		rows = mostTelling(rows, o.MaxLines-1)
+	}
+	width := 0
+	for _, r := range rows {
+		width = max(width, r.width())
+	}
+	var out strings.Builder
+	for _, r := range rows {
+		out.WriteString(r.format(width, o))
+		out.WriteByte('\n')
+	}
+	if len(rows) < all {
+		fmt.Fprintf(&out, "… and %d more\n", all-len(rows))
+	}
+	return out.String()
+}
+
+// Ordered returns the nodes that Render draws, from top to bottom.
+func Ordered(wf *workflow.Workflow) []*workflow.Node {
+	var nodes []*workflow.Node
+	var visit func([]*branch)
+	visit = func(branches []*branch) {
+		for _, b := range branches {
+			nodes = append(nodes, b.node)
+			visit(b.parts)
+		}
+	}
+	visit(build(wf.Status.Nodes))
+	return nodes
+}
+
+type branch struct {
+	node  *workflow.Node
+	parts []*branch
+}
+
+// build nests nodes by name. Their children would not do: those are edges of the flow.
+func build(nodes map[string]*workflow.Node) []*branch {
+	byName := make(map[string]*branch, len(nodes))
+	for _, node := range nodes {
+		byName[node.Name] = &branch{node: node}
+	}
+	var top branch
+	for name, b := range byName {
+		parent := &top
+		if outer, ok := Enclosing(name, byName); ok {
+			parent = outer
+		}
+		parent.parts = append(parent.parts, b)
+	}
+	top.arrange()
+	return top.parts
+}
+
+// Enclosing finds, in a map by node name, the innermost node that the named one is part of.
+func Enclosing[T any](name string, byName map[string]T) (T, bool) {
+	for {
+		name = name[:max(0, strings.LastIndexAny(name, ".(["))]
+		if outer, ok := byName[name]; name == "" || ok {
+			return outer, ok && name != ""
+		}
+	}
+}
+
+// arrange sorts the parts, and replaces each step group by its steps.
+func (b *branch) arrange() {
+	slices.SortFunc(b.parts, func(x, y *branch) int {
+		return cmp.Or(x.node.StartedAt.Compare(y.node.StartedAt.Time), compareNames(x.node.Name, y.node.Name))
+	})
+	var parts []*branch
+	for _, part := range b.parts {
+		part.arrange()
+		if part.node.Type == workflow.NodeStepGroup && (len(part.parts) > 0 || !part.node.Phase.Unsuccessful()) {
+			parts = append(parts, part.parts...)
+		} else {
+			parts = append(parts, part)
+		}
+	}
+	b.parts = parts
+}
+
+// compareNames puts item 2 before item 10.
+func compareNames(a, b string) int {
+	i := 0
+	for i < len(a) && i < len(b) && a[i] == b[i] {
+		i++
+	}
+	digits := func(s string) int { return len(s) - len(strings.TrimLeft(s, "0123456789")) }
+	return cmp.Or(cmp.Compare(digits(a[i:]), digits(b[i:])), strings.Compare(a, b))
+}
+
+type row struct {
+	node   *workflow.Node
+	indent string
+	label  string
+	parent int // index of the enclosing row, or -1
+}
+
+func (b *branch) appendRows(rows []row, indent, partIndent string, parent int) []row {
+	self := len(rows)
+	label := Clip(Line(cmp.Or(b.node.DisplayName, b.node.Name)), maxLabel)
+	rows = append(rows, row{node: b.node, indent: indent, label: label, parent: parent})
+	for i, part := range b.parts {
+		if i == len(b.parts)-1 {
+			rows = part.appendRows(rows, partIndent+"└─ ", partIndent+"   ", self)
+		} else {
+			rows = part.appendRows(rows, partIndent+"├─ ", partIndent+"│  ", self)
+		}
+	}
+	return rows
+}
+
+// mostTelling keeps at most n rows, each with those that enclose it: first what runs, then what
+// failed or waits, then the latest of the rest.
+func mostTelling(rows []row, n int) []row {
+	keep := make([]bool, len(rows))
+	take := func(i int) {
+		var path []int
+		for ; i >= 0 && !keep[i]; i = rows[i].parent {
+			path = append(path, i)
+		}
+		for _, j := range slices.Backward(path) {
+			if n > 0 {
+				keep[j] = true
+				n--
+			}
+		}
+	}
+	for _, phase := range []workflow.Phase{workflow.Running, workflow.Error, workflow.Failed, workflow.Pending} {
+		for i := 0; i < len(rows) && n > 0; i++ {
+			if rows[i].node.Phase == phase {
+				take(i)
+			}
+		}
+	}
+	for i := len(rows) - 1; i >= 0 && n > 0; i-- {
+		take(i)
+	}
+	var kept []row
+	for i, r := range rows {
+		if keep[i] {
+			kept = append(kept, r)
+		}
+	}
+	return kept
+}
+
+func (r row) width() int {
+	return utf8.RuneCountInString(r.indent) + utf8.RuneCountInString(r.label)
+}
+
+func (r row) format(width int, o Options) string {
+	node := r.node
+	var took string
+	if node.Type != workflow.NodeSkipped {
+		took = Elapsed(node.StartedAt, node.FinishedAt, o.Now)
+	}
+	line := fmt.Sprintf("%s%s %s%*s  %-9s  %6s  %s", r.indent, Mark(node.Phase, o.Color), r.label, width-r.width(), "",
+		Line(string(node.Phase)), took, Clip(Line(Note(node)), maxMessage))
+	return strings.TrimRight(line, " ")
+}
+
+// Note is what is worth saying of a node besides its phase.
+func Note(node *workflow.Node) string {
+	switch {
+	case node.MemoizationStatus != nil && node.MemoizationStatus.Hit:
+		return "from the cache"
+	case strings.HasPrefix(node.Message, "child '"):
+		return "" // It names by ID what is drawn below.
+	}
+	return node.Message
+}
