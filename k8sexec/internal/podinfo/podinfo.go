@@ -1,0 +1,157 @@
+// Package podinfo writes on a pod which attempt it is and what it will report, and reads that back.
+// A pod thus explains itself to a process that did not create it.
+package podinfo
+
+import (
+	"encoding/json"
+	"fmt"
+	"hash/fnv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/workflow"
+)
+
+// Labels and annotations of what is created for a run.
+const (
+	LabelRun   = "settle/run-id"
+	LabelStore = "settle/store"
+	// LabelJob holds the name of a pod's Job.
+	LabelJob = "settle/job"
+	// AnnotationRun holds the run's name, which may not fit a label.
+	AnnotationRun = "settle/run"
+	// AnnotationAttempt holds an [Info].
+	AnnotationAttempt = "settle/attempt"
+	// AnnotationNodeName holds the start of the node's name.
+	AnnotationNodeName = argo + "node-name"
+
+	argo = "workflows.argoproj.io/"
+)
+
+// The names of containers.
+const (
+	Main = "main"
+	// HelperPrefix starts the name of every container and volume that Settle adds.
+	HelperPrefix = "settle-"
+	// Init installs the wrapper, Fetch downloads input artifacts and Upload stores the outputs.
+	Init   = HelperPrefix + "init"
+	Fetch  = HelperPrefix + "fetch"
+	Upload = HelperPrefix + "upload"
+)
+
+// maxText bounds the texts that a workflow's data can make long.
+const maxText = 2048
+
+// Info describes an attempt, and what its pod reports.
+type Info struct {
+	NodeID     string `json:"node"`
+	Generation int    `json:"generation,omitempty"`
+	Template   string `json:"template,omitempty"`
+	Task       string `json:"task,omitempty"`
+	// Item has only the start of a long value.
+	Item *engine.Item `json:"item,omitempty"`
+	Try  int          `json:"try,omitempty"`
+	Hook string       `json:"hook,omitempty"`
+
+	// Result says that the main container's standard output is wanted. If that container is not
+	// wrapped, its log stands in.
+	Result bool `json:"result,omitempty"`
+	// Parameters are the output parameters that are read from files.
+	Parameters []string `json:"parameters,omitempty"`
+	// Artifacts are the output artifacts and archived logs, with the places that they go to.
+	Artifacts []workflow.Artifact `json:"artifacts,omitempty"`
+	// Wrapped names the containers that end with the wrapper's report.
+	Wrapped []string `json:"wrapped,omitempty"`
+	// Members are those of a container set.
+	Members []Member `json:"members,omitempty"`
+	// Sidecars names the template's sidecars, which are among the pod's init containers.
+	Sidecars []string `json:"sidecars,omitempty"`
+}
+
+// Member is one container of a set.
+type Member struct {
+	Name  string   `json:"name"`
+	After []string `json:"after,omitempty"`
+}
+
+// New describes an attempt whose pod reports nothing.
+func New(attempt *engine.Attempt) Info {
+	info := Info{
+		NodeID: attempt.NodeID, Generation: attempt.Run.Generation, Template: attempt.Template.Name,
+		Task: shorten(attempt.Task), Try: attempt.Try, Hook: attempt.Hook,
+	}
+	if item := attempt.Item; item != nil {
+		info.Item = &engine.Item{Index: item.Index, Value: shorten(item.Value)}
+	}
+	return info
+}
+
+// Of reads the description of a pod or Job. It reports false for one that is not an attempt.
+func Of(object metav1.Object) (Info, bool) {
+	var info Info
+	err := json.Unmarshal([]byte(object.GetAnnotations()[AnnotationAttempt]), &info)
+	return info, err == nil && object.GetLabels()[LabelRun] != ""
+}
+
+// Mark makes a pod the attempt's, whatever its metadata said before.
+func Mark(meta *metav1.ObjectMeta, attempt *engine.Attempt, info Info) error {
+	text, err := json.Marshal(info)
+	if err != nil {
+		return err
+	}
+	MarkRun(meta, attempt.Run)
+	meta.Name, meta.GenerateName = attempt.Name, ""
+	meta.Annotations[AnnotationAttempt] = string(text)
+	meta.Annotations[AnnotationNodeName] = shorten(attempt.NodeName)
+	meta.Annotations[argo+"node-id"] = attempt.NodeID
+	meta.Labels[argo+"workflow"] = ShortName(attempt.Run.Name)
+	// Argo's CLI finds pods by the label above. Its controller leaves alone those of another instance.
+	meta.Labels[argo+"controller-instanceid"] = "settle"
+	if attempt.Hook == "exit" {
+		meta.Labels[argo+"on-exit"] = "true"
+	}
+	return nil
+}
+
+// MarkRun makes an object the run's.
+func MarkRun(meta *metav1.ObjectMeta, run *engine.Run) {
+	meta.Namespace = run.Namespace
+	metav1.SetMetaDataAnnotation(meta, AnnotationRun, run.Name)
+	metav1.SetMetaDataLabel(meta, LabelRun, run.ID)
+	delete(meta.Labels, LabelStore)
+	if run.Store != "" {
+		meta.Labels[LabelStore] = run.Store
+	}
+	if run.Owner != nil && len(meta.OwnerReferences) == 0 {
+		meta.OwnerReferences = []metav1.OwnerReference{*run.Owner}
+	}
+}
+
+// RunOf is the run that [MarkRun] gave the object to, without its spec and generation.
+func RunOf(object metav1.Object) *engine.Run {
+	return &engine.Run{
+		Key: engine.Key{Namespace: object.GetNamespace(), Name: object.GetAnnotations()[AnnotationRun]},
+		ID:  object.GetLabels()[LabelRun], Store: object.GetLabels()[LabelStore],
+	}
+}
+
+// Selector selects what was created for the run.
+func Selector(run *engine.Run) string { return LabelRun + "=" + run.ID }
+
+// ShortName is the name if that fits a label, and else its start and its hash.
+func ShortName(name string) string {
+	if len(name) <= validation.LabelValueMaxLength {
+		return name
+	}
+	hash := fnv.New64a()
+	hash.Write([]byte(name))
+	suffix := fmt.Sprintf("-%016x", hash.Sum64())
+	return strings.TrimRight(name[:validation.LabelValueMaxLength-len(suffix)], ".-") + suffix
+}
+
+func shorten(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), maxText)], "")
+}
