@@ -1,5 +1,18 @@
 // Package taskresult folds the reports on one attempt, which may be partial, late, repeated or in
 // conflict, into one outcome.
+//
+// # Precedence
+//
+//  1. A decided outcome never changes. Whatever is reported after it is ignored.
+//  2. An attempt never moves back: a report of an earlier stage is stale, and is ignored.
+//  3. A disruption sticks, whichever report tells of it. A disrupted attempt cannot succeed.
+//  4. An end with its outputs beats an end whose outputs are unread, in either order.
+//  5. While outputs are unread, a failure beats a success, and the first failure stands.
+//  6. Outputs are awaited for a grace period, or until the attempt is gone. Then a success becomes
+//     an Error that gives the cause, and a failure stays what it was.
+//  7. An attempt that is gone before any end was reported is an Error.
+//
+// So an attempt that has ended, or is gone, always has an outcome within the grace period.
 package taskresult
 
 import (

@@ -1,0 +1,178 @@
+// Package dag is a directed acyclic graph of named tasks: it finds cycles, tracks which tasks
+// are ready as others finish, and reads conditions such as "a && (b.Failed || c)".
+//
+// It knows nothing of workflows. Tasks are numbered by their place in the list given to [New].
+package dag
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Task is a vertex, and the names of those that must finish before it.
+type Task struct {
+	Name  string
+	Needs []string
+}
+
+// Graph is an immutable set of tasks with no cycle. The slices that it returns are its own.
+type Graph struct {
+	index      map[string]int
+	needs      [][]int
+	dependents [][]int
+	order      []int
+	spans      []span
+}
+
+// span places a task in a depth-first walk along dependents. Every descendant leaves before it,
+// and any task that enters and leaves within its span is a descendant.
+type span struct{ enter, leave int }
+
+// CycleError is a circle of dependencies. Each task in Path needs the next, and the last is the first.
+type CycleError struct {
+	Path []string
+}
+
+func (e *CycleError) Error() string {
+	return "dependency cycle: " + strings.Join(e.Path, " -> ")
+}
+
+// UnknownError is a dependency on a task that does not exist.
+type UnknownError struct {
+	Task, Need string
+}
+
+func (e *UnknownError) Error() string {
+	return fmt.Sprintf("task %q depends on %q, which does not exist", e.Task, e.Need)
+}
+
+// New builds a graph in linear time. It refuses a repeated name, an unknown dependency
+// ([*UnknownError]) and a cycle ([*CycleError]).
+func New(tasks []Task) (*Graph, error) {
+	g := &Graph{
+		index:      make(map[string]int, len(tasks)),
+		needs:      make([][]int, len(tasks)),
+		dependents: make([][]int, len(tasks)),
+	}
+	for i, task := range tasks {
+		if _, taken := g.index[task.Name]; taken {
+			return nil, fmt.Errorf("task %q is declared twice", task.Name)
+		}
+		g.index[task.Name] = i
+	}
+	for i, task := range tasks {
+		if err := g.link(i, task); err != nil {
+			return nil, err
+		}
+	}
+	if stuck := g.sort(); len(g.order) < len(tasks) {
+		return nil, g.cycle(tasks, stuck)
+	}
+	g.number()
+	return g, nil
+}
+
+func (g *Graph) link(i int, task Task) error {
+	g.needs[i] = make([]int, 0, len(task.Needs))
+	for _, name := range task.Needs {
+		need, ok := g.index[name]
+		if !ok {
+			return &UnknownError{Task: task.Name, Need: name}
+		}
+		if known := g.dependents[need]; len(known) > 0 && known[len(known)-1] == i {
+			continue
+		}
+		g.needs[i] = append(g.needs[i], need)
+		g.dependents[need] = append(g.dependents[need], i)
+	}
+	return nil
+}
+
+// sort fills g.order with every task that can become ready, and returns the state it ended in.
+func (g *Graph) sort() *Progress {
+	progress, ready := g.Start()
+	g.order = ready
+	for next := 0; next < len(g.order); next++ {
+		g.order = append(g.order, progress.Finish(g.order[next])...)
+	}
+	return progress
+}
+
+// cycle follows unfinished needs, of which every stuck task has one, until it meets itself.
+func (g *Graph) cycle(tasks []Task, stuck *Progress) error {
+	var path []string
+	place := map[int]int{}
+	for at := slices.Index(stuck.finished, false); ; {
+		path = append(path, tasks[at].Name)
+		if first, seen := place[at]; seen {
+			return &CycleError{Path: path[first:]}
+		}
+		place[at] = len(path) - 1
+		at = g.needs[at][slices.IndexFunc(g.needs[at], func(need int) bool { return !stuck.finished[need] })]
+	}
+}
+
+func (g *Graph) number() {
+	type frame struct{ task, next int }
+	g.spans = make([]span, len(g.order))
+	clock := 0
+	var stack []frame
+	enter := func(task int) {
+		if g.spans[task].enter == 0 {
+			clock++
+			g.spans[task].enter = clock
+			stack = append(stack, frame{task: task})
+		}
+	}
+	for _, root := range g.order {
+		for enter(root); len(stack) > 0; {
+			top := &stack[len(stack)-1]
+			if top.next < len(g.dependents[top.task]) {
+				top.next++
+				enter(g.dependents[top.task][top.next-1])
+				continue
+			}
+			clock++
+			g.spans[top.task].leave = clock
+			stack = stack[:len(stack)-1]
+		}
+	}
+}
+
+// Index returns the number of the named task.
+func (g *Graph) Index(name string) (int, bool) {
+	i, ok := g.index[name]
+	return i, ok
+}
+
+// Needs returns the tasks that must finish before this one.
+func (g *Graph) Needs(task int) []int { return g.needs[task] }
+
+// Dependents returns the tasks that need this one, in ascending order.
+func (g *Graph) Dependents(task int) []int { return g.dependents[task] }
+
+// Order returns all tasks, each after those that it needs.
+func (g *Graph) Order() []int { return g.order }
+
+// IsAncestor reports whether task needs ancestor, directly or through others.
+func (g *Graph) IsAncestor(ancestor, task int) bool {
+	if _, direct := slices.BinarySearch(g.dependents[ancestor], task); direct || ancestor == task {
+		return direct
+	}
+	within := g.spans[ancestor]
+	seen := map[int]bool{}
+	for stack := []int{task}; len(stack) > 0; {
+		at := stack[len(stack)-1]
+		stack = stack[:len(stack)-1]
+		if seen[at] || g.spans[at].leave > within.leave {
+			continue
+		}
+		if g.spans[at].enter >= within.enter {
+			return true
+		}
+		seen[at] = true
+		stack = append(stack, g.needs[at]...)
+	}
+	return false
+}
