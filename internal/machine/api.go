@@ -178,6 +178,9 @@ type Question struct {
 	// NodeID is empty for the locks of the workflow itself.
 	NodeID string
 	Locks  []Lock
+	// Held are the run's locks that cannot be released before Locks are granted: those of the
+	// workflow and of the enclosing nodes. Only Lock and NodeID are set.
+	Held []Holder
 }
 
 // Answer is the reply to a Question.
