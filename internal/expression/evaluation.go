@@ -1,0 +1,138 @@
+package expression
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/expr-lang/expr/vm/runtime"
+)
+
+// evaluation is the state of one run of an expression.
+type evaluation struct {
+	scope  Scope
+	values map[string]any // instead of scope
+	work   int
+	absent string // the last absent variable read, to explain a nil result
+}
+
+func (ev *evaluation) charge(work int) error {
+	if ev.work += work; ev.work > maxWork {
+		return errWork
+	}
+	return nil
+}
+
+func (ev *evaluation) meter(value any) (any, error) {
+	size := sizeOf(value)
+	if size > maxValue {
+		return nil, errValue
+	}
+	return value, ev.charge(size)
+}
+
+func (ev *evaluation) read(v *variable, computed []any) (value any, err error) {
+	if ev.scope == nil {
+		value, err = ev.readValues(v, computed)
+	} else {
+		value, err = ev.readScope(v, computed)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return value, ev.charge(sizeOf(value))
+}
+
+func (ev *evaluation) readValues(v *variable, computed []any) (any, error) {
+	value, ok := ev.values[v.keys[0].(string)]
+	if !ok {
+		return nil, fmt.Errorf("unknown variable %s", v.name)
+	}
+	for _, key := range slices.Concat(v.keys[1:], computed) {
+		if value == nil && v.optional {
+			break
+		}
+		value = runtime.Fetch(value, key)
+	}
+	return value, nil
+}
+
+// readScope behaves as if the scope were nested maps: a missing key is nil, and a key
+// of something missing is an error.
+func (ev *evaluation) readScope(v *variable, computed []any) (any, error) {
+	name, last := v.name, v.keys[len(v.keys)-1]
+	for _, key := range computed {
+		name, last = name+"."+fmt.Sprint(key), key
+	}
+	found, ok := ev.scope.Lookup(name)
+	if !ok || isCollection(found.Text) {
+		if names := ev.scope.Names(name + "."); len(names) > 0 {
+			return ev.gather(name+".", names)
+		}
+	}
+	if ok {
+		return ev.unwrap(name, found)
+	}
+	if parent, nested := strings.CutSuffix(name, "."+fmt.Sprint(last)); v.optional || nested && ev.isMap(parent) {
+		return nil, nil
+	}
+	return nil, fmt.Errorf("unknown variable %s", excerpt(name))
+}
+
+// isCollection reports whether text may be the JSON form of a name that also has
+// names under it, as "item" and "inputs.parameters" do.
+func isCollection(text string) bool {
+	return text != "" && (text[0] == '{' || text[0] == '[')
+}
+
+func (ev *evaluation) isMap(name string) bool {
+	if len(ev.scope.Names(name+".")) > 0 {
+		return true
+	}
+	whole, _ := ev.scope.Lookup(name)
+	return whole.Text == "{}" || whole.Text == "[]"
+}
+
+func (ev *evaluation) unwrap(name string, v Value) (any, error) {
+	switch {
+	case v.Err != nil:
+		return nil, v.Err
+	case v.Absent:
+		ev.absent = name
+		return nil, nil
+	}
+	return v.Text, nil
+}
+
+// gather builds the nested map of the variables under prefix. A name that has names
+// under it is visible only as their map.
+func (ev *evaluation) gather(prefix string, names []string) (map[string]any, error) {
+	root := make(map[string]any, len(names))
+	for _, name := range names {
+		found, ok := ev.scope.Lookup(name)
+		if !ok {
+			continue
+		}
+		value, err := ev.unwrap(name, found)
+		if err != nil {
+			return nil, err
+		}
+		insert(root, strings.TrimPrefix(name, prefix), value)
+	}
+	return root, nil
+}
+
+func insert(into map[string]any, path string, value any) {
+	key, rest, nested := strings.Cut(path, ".")
+	child, isMap := into[key].(map[string]any)
+	switch {
+	case nested:
+		if !isMap {
+			child = map[string]any{}
+			into[key] = child
+		}
+		insert(child, rest, value)
+	case !isMap:
+		into[key] = value
+	}
+}

@@ -1,0 +1,153 @@
+package expression
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/expr-lang/expr/checker"
+	"github.com/expr-lang/expr/compiler"
+	"github.com/expr-lang/expr/conf"
+	"github.com/expr-lang/expr/file"
+	"github.com/expr-lang/expr/parser"
+	"github.com/expr-lang/expr/vm"
+)
+
+// Expr is an expr-lang expression.
+type Expr struct {
+	source  string
+	program *vm.Program
+	refs    []Ref
+}
+
+// ParseExpr compiles an expression that is written without braces.
+func ParseExpr(s string) (*Expr, error) {
+	e := &Expr{source: s}
+	if err := e.compile(); err != nil {
+		return nil, e.explain(err)
+	}
+	return e, nil
+}
+
+func (e *Expr) compile() error {
+	if len(e.source) > maxSource {
+		return errSource
+	}
+	config := newConfig(functions())
+	tree, err := parser.ParseWithConfig(e.source, config)
+	if err != nil {
+		return err
+	}
+	if e.refs, err = rewrite(&tree.Node); err != nil {
+		return err
+	}
+	if _, err = checker.Check(tree, config); err != nil {
+		return err
+	}
+	e.program, err = compiler.Compile(tree, config)
+	return err
+}
+
+// newConfig shares the function tables, which expr.Compile would build for each expression.
+func newConfig(table conf.FunctionsTable) *conf.Config {
+	return &conf.Config{ShortCircuit: true, MaxNodes: maxNodes, Functions: table, Builtins: builtins()}
+}
+
+// Refs lists the variables that the expression uses. The caller must not change it.
+func (e *Expr) Refs() []Ref { return e.refs }
+
+// Bool evaluates an expression that must give true or false.
+func (e *Expr) Bool(s Scope) (bool, error) { return e.boolean(&evaluation{scope: s}) }
+
+// BoolIn is Bool for variables that are not all strings.
+func (e *Expr) BoolIn(env map[string]any) (bool, error) { return e.boolean(&evaluation{values: env}) }
+
+func (e *Expr) boolean(ev *evaluation) (bool, error) {
+	result, err := e.run(ev)
+	if err != nil {
+		return false, err
+	}
+	b, err := asBool(result)
+	if err != nil {
+		return false, e.explain(err)
+	}
+	return b, nil
+}
+
+// String evaluates the expression and prints its result as Go does. For nil, ok is false.
+func (e *Expr) String(s Scope) (text string, ok bool, err error) {
+	result, err := e.run(&evaluation{scope: s})
+	if err != nil || result == nil {
+		return "", false, err
+	}
+	return fmt.Sprint(result), true, nil
+}
+
+// render gives the text of {{=e}}: a string as it is, and anything else as JSON.
+func (e *Expr) render(s Scope) (string, error) {
+	ev := &evaluation{scope: s}
+	result, err := e.run(ev)
+	if err != nil {
+		return "", err
+	}
+	text, isString := result.(string)
+	switch {
+	case isString:
+	case result != nil:
+		text, err = toJSON(result)
+	case ev.absent != "":
+		err = &AbsentError{Name: ev.absent}
+	default:
+		err = errors.New("it gives nil")
+	}
+	if err != nil {
+		return "", e.explain(err)
+	}
+	return text, nil
+}
+
+func (e *Expr) run(ev *evaluation) (any, error) {
+	// The machine's own budget stops ranges and repeats before they are built.
+	machine := vm.VM{MemoryBudget: maxValue / 2}
+	result, err := machine.Run(e.program, ev)
+	if err != nil {
+		return nil, e.explain(err)
+	}
+	return result, nil
+}
+
+func (e *Expr) explain(err error) error {
+	return fmt.Errorf("expression `%s`: %w", excerpt(e.source), cause(err))
+}
+
+// cause strips the drawing of the source that expr-lang adds to its errors, which
+// does not suit a node's one-line message.
+func cause(err error) error {
+	located, ok := errors.AsType[*file.Error](err)
+	switch {
+	case !ok:
+		return err
+	case strings.Contains(located.Message, "memory budget exceeded"):
+		return errValue
+	case strings.Contains(located.Message, "maximum allowed nodes"):
+		return errNodes
+	case located.Prev != nil:
+		return located.Prev
+	}
+	return errors.New(excerpt(located.Message))
+}
+
+func asBool(value any) (bool, error) {
+	b, ok := value.(bool)
+	if !ok {
+		return false, fmt.Errorf("%s is not true or false", describe(value))
+	}
+	return b, nil
+}
+
+func describe(value any) string {
+	if s, ok := value.(string); ok {
+		return fmt.Sprintf("the string %q", excerpt(s))
+	}
+	return excerpt(fmt.Sprint(value))
+}

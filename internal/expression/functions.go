@@ -1,0 +1,173 @@
+package expression
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/expr-lang/expr/builtin"
+	"github.com/expr-lang/expr/conf"
+	"github.com/theory/jsonpath"
+	"github.com/theory/jsonpath/spec"
+)
+
+// function is the form in which expr-lang calls Go. It turns a panic into an error.
+type function = func(args ...any) (any, error)
+
+var builtins = sync.OnceValue(func() conf.FunctionsTable {
+	table := conf.FunctionsTable{}
+	for _, f := range builtin.Builtins {
+		table[f.Name] = f
+	}
+	return table
+})
+
+// functions holds what expressions can call beside the built-ins, or in their place.
+var functions = sync.OnceValue(func() conf.FunctionsTable {
+	all := sprigFunctions()
+	all["asInt"] = adapt("asInt", builtin.Int)
+	all["asFloat"] = adapt("asFloat", builtin.Float)
+	all["toJson"] = adapt("toJson", toJSON)
+	all["jsonpath"] = adapt("jsonpath", selectJSON)
+	all["uniq"] = guarded(builtins()["uniq"].Func, pairwise)
+	for _, name := range []string{"keys", "values", "toPairs"} {
+		all[name] = inKeyOrder(builtins()[name].Func)
+	}
+	all[readVariable] = func(args ...any) (any, error) {
+		return args[0].(*evaluation).read(args[1].(*variable), args[2:])
+	}
+	all[meterValue] = func(args ...any) (any, error) { return args[0].(*evaluation).meter(args[1]) }
+	all[meterStep] = func(args ...any) (any, error) { return nil, args[0].(*evaluation).charge(stepCost) }
+	return newTable(all)
+})
+
+func newTable(all map[string]function) conf.FunctionsTable {
+	table := make(conf.FunctionsTable, len(all))
+	for name, f := range all {
+		table[name] = &builtin.Function{Name: name, Func: f}
+	}
+	return table
+}
+
+// adapt wraps a Go function that returns a value, or a value and an error.
+func adapt(name string, goFunc any) function {
+	f := reflect.ValueOf(goFunc)
+	return func(args ...any) (any, error) {
+		in, err := arguments(f.Type(), args)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		out := f.Call(in)
+		if len(out) == 2 && !out[1].IsNil() {
+			return nil, fmt.Errorf("%s: %w", name, out[1].Interface().(error))
+		}
+		return out[0].Interface(), nil
+	}
+}
+
+func arguments(f reflect.Type, args []any) ([]reflect.Value, error) {
+	fixed := f.NumIn()
+	if f.IsVariadic() {
+		fixed--
+	}
+	if len(args) < fixed || len(args) > fixed && !f.IsVariadic() {
+		return nil, fmt.Errorf("got %d arguments, want %d", len(args), fixed)
+	}
+	in := make([]reflect.Value, len(args))
+	for i, arg := range args {
+		want := f.In(min(i, f.NumIn()-1))
+		if i >= fixed {
+			want = want.Elem()
+		}
+		switch v := reflect.ValueOf(arg); {
+		case arg == nil:
+			in[i] = reflect.Zero(want)
+		case v.Type().AssignableTo(want):
+			in[i] = v
+		case isNumber(v) && isNumber(reflect.Zero(want)):
+			in[i] = v.Convert(want)
+		default:
+			return nil, fmt.Errorf("argument %d is %s, want %s", i+1, describe(arg), want)
+		}
+	}
+	return in, nil
+}
+
+func isNumber(v reflect.Value) bool { return v.CanInt() || v.CanUint() || v.CanFloat() }
+
+// inKeyOrder makes a function that lists a map's entries give the same list every time.
+func inKeyOrder(list function) function {
+	return func(args ...any) (any, error) {
+		if len(args) != 1 || reflect.ValueOf(args[0]).Kind() != reflect.Map {
+			return list(args...)
+		}
+		m := reflect.ValueOf(args[0])
+		keys := m.MapKeys()
+		slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
+		all := make([]any, 0, len(keys))
+		for _, key := range keys {
+			single := reflect.MakeMap(m.Type())
+			single.SetMapIndex(key, m.MapIndex(key))
+			one, err := list(single.Interface())
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, reflect.ValueOf(one).Index(0).Interface())
+		}
+		return all, nil
+	}
+}
+
+func toJSON(value any) (string, error) {
+	data, err := json.Marshal(value)
+	return string(data), err
+}
+
+// selectJSON gives the value at a path that can match only one, and otherwise the list of matches.
+func selectJSON(document, path string) (any, error) {
+	parsed, err := jsonpath.Parse(path)
+	if err != nil {
+		return nil, err
+	}
+	var root any
+	if err := json.Unmarshal([]byte(document), &root); err != nil {
+		return nil, fmt.Errorf("%s is not JSON: %w", describe(document), err)
+	}
+	if sizeOf(root) > maxValue {
+		return nil, errValue
+	}
+	matches := []any{root}
+	for _, segment := range parsed.Query().Segments() {
+		if matches, err = selectSegment(segment, matches, root); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case parsed.Query().Singular() == nil:
+		return matches, nil
+	case len(matches) == 0:
+		return nil, fmt.Errorf("nothing at %s", excerpt(path))
+	}
+	return matches[0], nil
+}
+
+// selectSegment takes one step of a path. Each step can multiply the matches, so each is measured.
+func selectSegment(segment *spec.Segment, from []any, root any) ([]any, error) {
+	matches, size := []any{}, 0
+	for _, current := range from {
+		found := jsonpath.LocatedNodeList(segment.SelectLocated(current, root, nil))
+		if _, isObject := current.(map[string]any); segment.IsDescendant() || isObject && len(segment.Selectors()) == 1 {
+			found.Sort() // An object's members come in no fixed order.
+		}
+		for _, match := range found {
+			if size += elementSize + sizeOf(match.Node); size > maxValue {
+				return nil, errValue
+			}
+			matches = append(matches, match.Node)
+		}
+	}
+	return matches, nil
+}

@@ -1,0 +1,163 @@
+package expression
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/expr-lang/expr/ast"
+)
+
+// The functions that rewrite inserts. A space in the name keeps them out of users' reach.
+const (
+	readVariable = "read variable"
+	meterValue   = "meter value"
+	meterStep    = "meter step"
+)
+
+type visitor func(*ast.Node)
+
+func (v visitor) Visit(node *ast.Node) { v(node) }
+
+// variable is a chain such as tasks['a'].status, which is read with one lookup.
+type variable struct {
+	name     string // up to the first computed key
+	keys     []any  // the same, unjoined
+	computed bool   // further keys are arguments of the call
+	optional bool   // the chain has a ?.
+}
+
+type rewriter struct {
+	locals  map[ast.Node]bool // uses of a name that let declares
+	callees map[ast.Node]bool
+	indexed map[ast.Node]bool // the x of x[i], which costs no more than its element
+	reads   map[ast.Node]*variable
+	order   []*variable
+	err     error
+}
+
+// rewrite makes an expression read its variables from a Scope, one by one, and pay
+// for what it builds. It returns the variables used.
+func rewrite(root *ast.Node) ([]Ref, error) {
+	r := rewriter{
+		locals: map[ast.Node]bool{}, callees: map[ast.Node]bool{}, indexed: map[ast.Node]bool{},
+		reads: map[ast.Node]*variable{},
+	}
+	ast.Walk(root, visitor(r.survey))
+	ast.Walk(root, visitor(r.bind))
+	ast.Walk(root, visitor(r.meter))
+	var refs []Ref
+	for _, v := range r.order {
+		refs = append(refs, Ref{Name: v.name, Partial: v.computed, Expression: true})
+	}
+	return distinct(refs), r.err
+}
+
+// survey notes what the parents of a node say about it, since Walk visits children first.
+func (r *rewriter) survey(node *ast.Node) {
+	switch n := (*node).(type) {
+	case *ast.MemberNode:
+		r.indexed[n.Node] = true
+	case *ast.CallNode:
+		n.Callee = flattenSprig(n.Callee)
+		r.callees[n.Callee] = true
+	case *ast.VariableDeclaratorNode:
+		ast.Walk(&n.Expr, visitor(func(use *ast.Node) {
+			if id, ok := (*use).(*ast.IdentifierNode); ok && id.Value == n.Name {
+				r.locals[id] = true
+			}
+		}))
+	}
+}
+
+// flattenSprig turns the member sprig.f into the plain function name "sprig.f".
+func flattenSprig(callee ast.Node) ast.Node {
+	if member, ok := callee.(*ast.MemberNode); ok {
+		owner, _ := member.Node.(*ast.IdentifierNode)
+		name, _ := member.Property.(*ast.StringNode)
+		if owner != nil && name != nil && owner.Value == "sprig" {
+			return &ast.IdentifierNode{Value: "sprig." + name.Value}
+		}
+	}
+	return callee
+}
+
+func (r *rewriter) bind(node *ast.Node) {
+	switch n := (*node).(type) {
+	case *ast.IdentifierNode:
+		switch {
+		case r.callees[n]:
+			if functions()[n.Value] == nil && r.err == nil {
+				r.err = unknownFunction(n.Value)
+			}
+		case !r.locals[n]:
+			v := &variable{name: n.Value, keys: []any{n.Value}}
+			*node = call(readVariable, environment(), &ast.ConstantNode{Value: v})
+			r.reads[*node], r.order = v, append(r.order, v)
+		}
+	case *ast.MemberNode:
+		_, byPosition := n.Property.(*ast.IntegerNode)
+		if v := r.reads[n.Node]; v != nil && !byPosition && !r.callees[n] {
+			v.extend(n.Node.(*ast.CallNode), n)
+			*node = n.Node
+		}
+	}
+}
+
+func (v *variable) extend(read *ast.CallNode, member *ast.MemberNode) {
+	v.optional = v.optional || member.Optional
+	if key, ok := member.Property.(*ast.StringNode); ok && !v.computed {
+		v.name, v.keys = v.name+"."+key.Value, append(v.keys, key.Value)
+		return
+	}
+	v.computed, read.Arguments = true, append(read.Arguments, member.Property)
+}
+
+// meter charges for each value at the point where it is made or used again, so that
+// no operator or function is handed more than has been paid for.
+func (r *rewriter) meter(node *ast.Node) {
+	switch n := (*node).(type) {
+	case *ast.PredicateNode:
+		n.Node = &ast.SequenceNode{Nodes: []ast.Node{call(meterStep, environment()), n.Node}}
+		return
+	case *ast.IdentifierNode:
+		if !r.locals[n] || r.indexed[n] {
+			return
+		}
+	case *ast.MemberNode:
+		if r.callees[n] || r.indexed[n] {
+			return
+		}
+	case *ast.BinaryNode:
+		if n.Operator != ".." && n.Operator != "+" {
+			return
+		}
+	case *ast.CallNode:
+		if r.reads[n] != nil || r.indexed[n] && isMethod(n) {
+			return
+		}
+	case *ast.BuiltinNode, *ast.ArrayNode, *ast.MapNode:
+	default:
+		return
+	}
+	*node = call(meterValue, environment(), *node)
+}
+
+func isMethod(n *ast.CallNode) bool {
+	_, ok := n.Callee.(*ast.MemberNode)
+	return ok
+}
+
+func call(function string, arguments ...ast.Node) ast.Node {
+	return &ast.CallNode{Callee: &ast.IdentifierNode{Value: function}, Arguments: arguments}
+}
+
+// environment is the value that a program was run with.
+func environment() ast.Node { return &ast.IdentifierNode{Value: "$env"} }
+
+func unknownFunction(name string) error {
+	if slices.Contains(withheld, strings.TrimPrefix(name, "sprig.")) {
+		return fmt.Errorf("%s is not available: expressions cannot read the environment or DNS, or make keys", name)
+	}
+	return fmt.Errorf("unknown function %s", name)
+}
