@@ -47,6 +47,9 @@ type Spec struct {
 
 	ArtifactRepositoryRef *ArtifactRepositoryRef `json:"artifactRepositoryRef,omitempty"`
 	ArchiveLogs           *bool                  `json:"archiveLogs,omitempty"`
+
+	// Malformed is set if the spec was decoded from JSON that did not fit.
+	Malformed *Malformed `json:"-"`
 }
 
 // PodSettings are the pod fields that both a spec and a template can set.

@@ -62,6 +62,9 @@ type Status struct {
 
 	// Settle holds what Argo's status has no field for. It is nil until the run has begun.
 	Settle *State `json:"settle,omitempty"`
+
+	// Malformed is set if the status was decoded from JSON that did not fit.
+	Malformed *Malformed `json:"-"`
 }
 
 // ConditionType names a fact about a run.

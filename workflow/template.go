@@ -70,6 +70,15 @@ func (t *Template) NodeType() NodeType {
 	return ""
 }
 
+func (t *Template) hasTasks() bool {
+	return t.Steps != nil || t.DAG != nil
+}
+
+// runsContainers reports whether the template has a file system to read and write.
+func (t *Template) runsContainers() bool {
+	return t.Container != nil || t.Script != nil || t.ContainerSet != nil
+}
+
 // Script is a container whose last argument is the path of a file that holds Source.
 type Script struct {
 	corev1.Container `json:",inline"`

@@ -12,17 +12,27 @@ import (
 // +kubebuilder:validation:Format=date-time
 // +kubebuilder:object:generate=false
 type Time struct {
-	time.Time `json:"-"`
+	// Kubernetes' semantic equality knows MicroTime, and panics on a bare [time.Time].
+	metav1.MicroTime `json:"-"`
 }
 
 // At returns t as it will be after it has been stored.
 func At(t time.Time) Time {
-	return Time{t.UTC().Truncate(time.Microsecond)}
+	return Time{metav1.NewMicroTime(t.UTC().Truncate(time.Microsecond))}
 }
 
-// MarshalJSON writes RFC 3339 with microseconds.
-func (t Time) MarshalJSON() ([]byte, error) {
-	return metav1.MicroTime(t).MarshalJSON()
+// IsZero reports whether t is unset.
+func (t Time) IsZero() bool { return t.Time.IsZero() }
+
+// Before reports whether t is before u.
+func (t Time) Before(u time.Time) bool { return t.Time.Before(u) }
+
+// Equal reports whether t and u are the same instant.
+func (t Time) Equal(u time.Time) bool { return t.Time.Equal(u) }
+
+// UnmarshalJSON reads RFC 3339 with any number of decimals.
+func (t *Time) UnmarshalJSON(data []byte) error {
+	return t.Time.UnmarshalJSON(data)
 }
 
 // DeepCopyInto copies t into out.

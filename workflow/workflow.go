@@ -37,6 +37,8 @@ type Workflow struct {
 
 	Spec   Spec   `json:"spec"`
 	Status Status `json:"status,omitzero"`
+
+	origin origin `json:"-"`
 }
 
 // WorkflowTemplate is a reusable spec. Its Kind is WorkflowTemplate or ClusterWorkflowTemplate.
@@ -47,6 +49,8 @@ type WorkflowTemplate struct { //nolint:revive // Argo's name for the kind; Temp
 	metav1.ObjectMeta `json:"metadata,omitzero"`
 
 	Spec Spec `json:"spec"`
+
+	origin origin `json:"-"`
 }
 
 // SetParameter gives a workflow parameter a value that is data: it is never scanned for tags.
@@ -65,4 +69,12 @@ func (w *Workflow) SetParameter(name, value string) {
 // IsDataParameter reports whether the parameter was given by [Workflow.SetParameter].
 func (w *Workflow) IsDataParameter(name string) bool {
 	return slices.Contains(strings.Split(w.Annotations[annotationDataParameters], ","), name)
+}
+
+func (w *Workflow) dataParameters() names {
+	all := names{}
+	for name := range strings.SplitSeq(w.Annotations[annotationDataParameters], ",") {
+		all[name] = true
+	}
+	return all
 }

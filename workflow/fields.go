@@ -1,0 +1,91 @@
+package workflow
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/settle/settle/workflow/internal/document"
+)
+
+var refusedKinds = map[string]string{
+	"CronWorkflow":         "it has no scheduler; submit the workflow from a CronJob, or from your program",
+	"WorkflowEventBinding": "it has no event server; submit the workflow from your program",
+}
+
+// The reasons that several refused fields share.
+const (
+	noExecutor   = "it configures Argo's sidecar, which Settle's pods do not have; remove it"
+	noArtifactGC = "artifacts are never deleted; use the bucket's lifecycle rules"
+	noDatabase   = "locks have no database of their own; use a plain mutex, or a semaphore in a ConfigMap"
+	onlyS3       = "artifacts are kept in S3, and inputs can also be http or raw"
+)
+
+// decodingRules holds the fields of Argo that the types lack, and Argo's looser spellings.
+func decodingRules() map[reflect.Type]document.Rule {
+	stores := map[string]string{
+		"gcs": onlyS3, "azure": onlyS3, "oss": onlyS3, "hdfs": onlyS3, "artifactory": onlyS3, "git": onlyS3, "plugin": onlyS3,
+	}
+	artifact := map[string]string{"artifactGC": noArtifactGC, "deleted": noArtifactGC}
+	maps.Copy(artifact, stores)
+	return map[reflect.Type]document.Rule{
+		reflect.TypeFor[Spec](): {
+			Rewrite: func(n *document.Node) *document.Node { return n },
+			Refused: map[string]string{
+				"executor":        noExecutor,
+				"executorPlugins": "executor plugins do not run; a plugin template calls a Go function",
+				"artifactGC":      noArtifactGC,
+				"podPriority":     "Argo 4 dropped it too; use podPriorityClassName",
+			},
+		},
+		reflect.TypeFor[Template](): {Refused: map[string]string{
+			"executor": noExecutor,
+			"data":     "data templates do not run; use a script or a Go function",
+			"priority": "Argo 4 dropped it too; use priorityClassName",
+		}},
+		reflect.TypeFor[Artifact]():         {Refused: artifact},
+		reflect.TypeFor[ArtifactLocation](): {Refused: stores},
+		reflect.TypeFor[S3Artifact](): {Refused: map[string]string{
+			"roleARN":                  "no role is assumed; give the pod's service account the role, and set useSDKCreds",
+			"createBucketIfNotPresent": "buckets are not created; create it first",
+			"encryptionOptions":        "no encryption is requested; set the bucket's default encryption",
+			"caSecret":                 "no extra authority is trusted; put it in the artifact image",
+			"addressingStyle":          "the style follows from the endpoint; remove it",
+		}},
+		reflect.TypeFor[HTTPArtifact](): {Refused: map[string]string{
+			"auth": "downloads do not log in; send an Authorization header",
+		}},
+		reflect.TypeFor[Mutex]():           {Refused: map[string]string{"database": noDatabase}},
+		reflect.TypeFor[Semaphore]():       {Refused: map[string]string{"database": noDatabase}},
+		reflect.TypeFor[Synchronization](): {Rewrite: pluralLocks},
+		reflect.TypeFor[Parameter]():       {Rewrite: valuesAsJSON},
+		reflect.TypeFor[ValueFrom](): {
+			Rewrite: valuesAsJSON,
+			Refused: map[string]string{"event": "it has no event server; pass the value as a parameter"},
+		},
+	}
+}
+
+// pluralLocks moves the one mutex or semaphore of Argo 3 to the end of its list.
+func pluralLocks(n *document.Node) *document.Node {
+	for _, keys := range [][2]string{{"mutex", "mutexes"}, {"semaphore", "semaphores"}} {
+		one, list := n.Get(keys[0]), n.Get(keys[1])
+		if one.Kind == document.Null {
+			n = n.Without(keys[0])
+		} else if list.Kind == document.Null || list.Kind == document.List {
+			items := append(slices.Clone(list.Items), one)
+			n = n.Without(keys[0]).With(keys[1], &document.Node{Kind: document.List, Line: one.Line, Items: items})
+		}
+	}
+	return n
+}
+
+// valuesAsJSON turns a map or list that is given as a parameter's value into its JSON text.
+func valuesAsJSON(n *document.Node) *document.Node {
+	for _, f := range n.Fields {
+		if (f.Key == "value" || f.Key == "default") && (f.Value.Kind == document.Map || f.Value.Kind == document.List) {
+			n = n.With(f.Key, &document.Node{Kind: document.String, Line: f.Line, Text: string(f.Value.JSON())})
+		}
+	}
+	return n
+}

@@ -1,0 +1,206 @@
+package document
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/settle/settle/workflow/internal/suggest"
+)
+
+// Rule adjusts how one struct type is read.
+type Rule struct {
+	// Refused gives, by key, the reason why a field is known and yet not accepted.
+	Refused map[string]string
+	// Rewrite returns the map to read in place of the one that was written. A type that has it is
+	// read field by field, even if it has its own UnmarshalJSON.
+	Rewrite func(*Node) *Node
+}
+
+// Decode fills the value that into points to, as far as it can, and returns what was wrong. Any
+// scalar serves as a string, exactly as it was written.
+func Decode(n *Node, path *Path, into any, rules map[reflect.Type]Rule) []Fault {
+	d := decoder{rules: rules, fields: fieldIndex{}}
+	d.decode(n, path, reflect.ValueOf(into).Elem())
+	return d.faults
+}
+
+type decoder struct {
+	rules  map[reflect.Type]Rule
+	fields fieldIndex
+	faults []Fault
+}
+
+func (d *decoder) fault(line int, path *Path, format string, args ...any) {
+	d.faults = append(d.faults, Fault{line, path, fmt.Sprintf(format, args...)})
+}
+
+func (d *decoder) mismatch(n *Node, path *Path, want string) {
+	got := n.Kind.String()
+	if n.Text != "" {
+		got = Quote(n.Text)
+	}
+	if n.Kind == String {
+		got = "the string " + Quote(n.Text)
+	}
+	d.fault(n.Line, path, "must be %s, not %s", want, got)
+}
+
+var (
+	rawType    = reflect.TypeFor[json.RawMessage]()
+	numberType = reflect.TypeFor[json.Number]()
+	bytesType  = reflect.TypeFor[[]byte]()
+)
+
+func (d *decoder) decode(n *Node, path *Path, v reflect.Value) {
+	if n.Kind == Null && v.Type() != rawType || len(d.faults) >= MaxFaults {
+		return
+	}
+	if v.Kind() == reflect.Pointer {
+		v.Set(reflect.New(v.Type().Elem()))
+		v = v.Elem()
+	}
+	if u, ok := v.Addr().Interface().(json.Unmarshaler); ok && d.rules[v.Type()].Rewrite == nil {
+		d.decodeItself(n, path, u)
+		return
+	}
+	switch {
+	case v.Kind() == reflect.Struct:
+		d.decodeStruct(n, path, v)
+	case v.Kind() == reflect.Map:
+		d.decodeMap(n, path, v)
+	case v.Kind() == reflect.Slice && v.Type() != bytesType:
+		d.decodeList(n, path, v)
+	default:
+		if want := decodeScalar(n, v); want != "" {
+			d.mismatch(n, path, want)
+		}
+	}
+}
+
+func (d *decoder) decodeItself(n *Node, path *Path, u json.Unmarshaler) {
+	switch err := u.UnmarshalJSON(n.JSON()).(type) { //nolint:errorlint // A wrapped error has more to say.
+	case nil:
+	case *json.UnmarshalTypeError:
+		d.mismatch(n, path, describe(err.Type))
+	default:
+		d.fault(n.Line, path, "%s is not valid: %.200s", Quote(string(n.JSON())), err)
+	}
+}
+
+func describe(t reflect.Type) string {
+	if reflect.Zero(t).CanInt() {
+		return fmt.Sprintf("a whole number that fits in %d bits", t.Bits())
+	}
+	return "a " + t.Kind().String()
+}
+
+// booleans has the spellings of YAML 1.1, which is what kubectl reads.
+var booleans = map[string]bool{
+	"true": true, "yes": true, "y": true, "on": true,
+	"false": false, "no": false, "n": false, "off": false,
+}
+
+// decodeScalar returns what n should have been, or "" if it was.
+func decodeScalar(n *Node, v reflect.Value) string {
+	scalar := n.Kind != List && n.Kind != Map
+	switch {
+	case v.Type() == bytesType:
+		data, err := base64.StdEncoding.DecodeString(n.Text)
+		if err != nil || !scalar {
+			return "base64"
+		}
+		v.SetBytes(data)
+	case v.Type() == numberType:
+		f, err := strconv.ParseFloat(n.Text, 64)
+		text, unspellable := json.Marshal(f)
+		if err != nil || unspellable != nil {
+			return "a number"
+		}
+		v.SetString(string(text))
+	case v.Kind() == reflect.Bool:
+		b, ok := booleans[strings.ToLower(n.Text)]
+		if !ok {
+			return "true or false"
+		}
+		v.SetBool(b)
+	case v.CanInt():
+		i, err := strconv.ParseInt(n.Text, 0, v.Type().Bits())
+		if err != nil {
+			return describe(v.Type())
+		}
+		v.SetInt(i)
+	case v.Kind() == reflect.String && scalar:
+		v.SetString(n.Text)
+	default:
+		return describe(v.Type())
+	}
+	return ""
+}
+
+func (d *decoder) decodeList(n *Node, path *Path, v reflect.Value) {
+	if n.Kind != List {
+		d.mismatch(n, path, "a list")
+		return
+	}
+	v.Set(reflect.MakeSlice(v.Type(), len(n.Items), len(n.Items)))
+	for i, item := range n.Items {
+		if item.Kind == Null && v.Type().Elem() != rawType && len(d.faults) < MaxFaults {
+			d.fault(item.Line, path.Index(i), "the item is empty or null; remove it, or quote it")
+		}
+		d.decode(item, path.Index(i), v.Index(i))
+	}
+}
+
+func (d *decoder) decodeMap(n *Node, path *Path, v reflect.Value) {
+	if n.Kind != Map {
+		d.mismatch(n, path, "a map")
+		return
+	}
+	v.Set(reflect.MakeMapWithSize(v.Type(), len(n.Fields)))
+	for _, f := range n.Fields {
+		value := reflect.New(v.Type().Elem()).Elem()
+		d.decode(f.Value, path.Key(f.Key), value)
+		v.SetMapIndex(reflect.ValueOf(f.Key).Convert(v.Type().Key()), value)
+	}
+}
+
+func (d *decoder) decodeStruct(n *Node, path *Path, v reflect.Value) {
+	if n.Kind != Map {
+		d.mismatch(n, path, "a map")
+		return
+	}
+	rule, fields := d.rules[v.Type()], d.fields.of(v.Type())
+	if rule.Rewrite != nil {
+		n = rule.Rewrite(n)
+	}
+	for _, f := range n.Fields {
+		if len(d.faults) >= MaxFaults {
+			return
+		}
+		at := path.Key(f.Key)
+		if index, ok := fields.byName[f.Key]; ok {
+			d.decode(f.Value, at, v.FieldByIndex(index))
+		} else if reason, ok := rule.Refused[f.Key]; ok {
+			d.fault(f.Line, at, "Settle refuses the field %q: %s", f.Key, reason)
+		} else {
+			d.decodeUnknown(f, at, v, fields)
+		}
+	}
+}
+
+// decodeUnknown reads a misspelled field as the one that was meant, so that its absence does not
+// show up as further faults.
+func (d *decoder) decodeUnknown(f Field, at *Path, v reflect.Value, fields *structFields) {
+	names := maps.Keys(fields.byName)
+	d.fault(f.Line, at, "unknown field %s%s", Quote(f.Key), suggest.Hint(f.Key, names))
+	if index, ok := fields.byName[suggest.Closest(f.Key, names)]; ok && v.FieldByIndex(index).IsZero() {
+		known := len(d.faults)
+		d.decode(f.Value, at, v.FieldByIndex(index))
+		d.faults = d.faults[:known]
+	}
+}

@@ -1,0 +1,218 @@
+package document
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// The limits on one file.
+const (
+	// MaxBytes bounds its size, and again the text that its aliases add.
+	MaxBytes = 64 << 20
+	// MaxSeparators bounds its lines, commas and opening brackets together. They are counted before
+	// parsing, which takes memory for each value.
+	MaxSeparators = 5_000_000
+	// MaxAliased bounds the values that its aliases add.
+	MaxAliased = 2_000_000
+	// MaxDepth bounds the nesting of its maps and lists.
+	MaxDepth = 200
+	// MaxFaults bounds the faults that are collected.
+	MaxFaults = 1000
+)
+
+// Read returns the documents in a file of YAML or JSON, less the empty ones. With faults, it
+// returns those that it could still make sense of.
+func Read(data []byte) ([]*Node, []Fault) {
+	if len(data) > MaxBytes {
+		return nil, []Fault{{Message: fmt.Sprintf("the file is larger than the limit of %d MiB", MaxBytes>>20)}}
+	}
+	separators := 0
+	for _, s := range []string{"\n", ",", "[", "{"} {
+		separators += bytes.Count(data, []byte(s))
+	}
+	if separators > MaxSeparators {
+		return nil, []Fault{{Message: fmt.Sprintf("the file has more than the limit of %d lines, commas and brackets", MaxSeparators)}}
+	}
+	trees, err := parseJSON(data)
+	if err != nil {
+		trees, err = parseYAML(data)
+	}
+	b := builder{anchored: map[*yaml.Node]*sized{}}
+	var documents []*Node
+	for _, tree := range trees {
+		if n := b.build(tree, nil, 0).node; n.Kind != Null && !b.stopped {
+			documents = append(documents, n)
+		}
+	}
+	if err != nil {
+		b.faults = append(b.faults, syntaxFault(err))
+	}
+	return documents, b.faults
+}
+
+func parseYAML(data []byte) ([]*yaml.Node, error) {
+	var trees []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var doc yaml.Node
+		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
+			return trees, nil
+		} else if err != nil {
+			return trees, err
+		}
+		trees = append(trees, doc.Content...)
+	}
+}
+
+var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+
+func syntaxFault(err error) Fault {
+	parts := syntaxError.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(parts[1]) // Some errors have no line.
+	message := "not valid YAML or JSON: " + parts[2]
+	if strings.Contains(message, "cannot start any token") {
+		message += " (such as a tab in the indentation, or an unquoted @, % or `)"
+	}
+	return Fault{Line: line, Message: message}
+}
+
+// builder turns YAML's trees into nodes: it follows aliases, applies merge keys and finds
+// duplicate keys.
+type builder struct {
+	// anchored holds nil for an anchor whose value is still being built.
+	anchored map[*yaml.Node]*sized
+	aliased  size
+	faults   []Fault
+	stopped  bool
+}
+
+// size is what a node would take with every alias written out.
+type size struct{ values, bytes, depth int }
+
+type sized struct {
+	node *Node
+	size
+}
+
+func (s *size) include(child size) {
+	s.values += child.values
+	s.bytes += child.bytes
+	s.depth = max(s.depth, child.depth+1)
+}
+
+func (b *builder) fault(line int, path *Path, format string, args ...any) {
+	if !b.stopped && len(b.faults) < MaxFaults {
+		b.faults = append(b.faults, Fault{line, path, fmt.Sprintf(format, args...)})
+	}
+}
+
+func (b *builder) stop(line int, format string, args ...any) sized {
+	b.fault(line, nil, format, args...)
+	b.stopped = true
+	return sized{node: &Node{}}
+}
+
+const tooDeep = "maps and lists are nested deeper than the limit of %d"
+
+func (b *builder) build(y *yaml.Node, path *Path, depth int) sized {
+	if b.stopped || depth > MaxDepth {
+		return b.stop(y.Line, tooDeep, MaxDepth)
+	}
+	if y.Kind == yaml.AliasNode {
+		return b.follow(y, depth)
+	}
+	if y.Anchor != "" {
+		b.anchored[y] = nil
+	}
+	s := sized{&Node{Line: y.Line, Kind: b.kind(y, path), Text: y.Value}, size{values: 1, bytes: len(y.Value)}}
+	switch y.Kind {
+	case yaml.SequenceNode:
+		s.node.Kind, s.node.Items = List, make([]*Node, len(y.Content))
+		for i, item := range y.Content {
+			child := b.build(item, path.Index(i), depth+1)
+			s.node.Items[i] = child.node
+			s.include(child.size)
+		}
+	case yaml.MappingNode:
+		s.node.Kind = Map
+		b.buildMap(&s, y, path, depth)
+	}
+	if y.Anchor != "" {
+		b.anchored[y] = new(s)
+	}
+	return s
+}
+
+func (b *builder) kind(y *yaml.Node, path *Path) Kind {
+	switch tag := y.ShortTag(); tag {
+	case "!!null":
+		return Null
+	case "!!bool":
+		return Bool
+	case "!!int", "!!float":
+		return Number
+	case "!!str", "!!timestamp", "!!merge", "!!seq", "!!map":
+	default:
+		b.fault(y.Line, path, "the YAML tag %s has no meaning here; quote a value that starts with \"!\"", Quote(tag))
+	}
+	return String
+}
+
+func (b *builder) follow(alias *yaml.Node, depth int) sized {
+	target := b.anchored[alias.Alias]
+	if target == nil {
+		return b.stop(alias.Line, "the alias %s is inside its own anchor", Quote(alias.Value))
+	}
+	b.aliased.include(target.size)
+	switch {
+	case b.aliased.values > MaxAliased || b.aliased.bytes > MaxBytes:
+		return b.stop(alias.Line, "aliases expand past the limit of %d values or %d MiB", MaxAliased, MaxBytes>>20)
+	case depth+target.depth > MaxDepth:
+		return b.stop(alias.Line, tooDeep, MaxDepth)
+	}
+	return *target
+}
+
+func (b *builder) buildMap(s *sized, y *yaml.Node, path *Path, depth int) {
+	s.node.Fields = make([]Field, 0, len(y.Content)/2)
+	lines := map[string]int{}
+	var merged []*Node
+	for i := 0; i < len(y.Content); i += 2 {
+		key, line := b.build(y.Content[i], path, depth+1), y.Content[i].Line
+		at := path.Key(key.node.Text)
+		value := b.build(y.Content[i+1], at, depth+1)
+		s.include(key.size)
+		s.include(value.size)
+		first, repeated := lines[key.node.Text]
+		switch {
+		case key.node.Kind == Map || key.node.Kind == List:
+			b.fault(line, path, "a key must be a string; quote a value that starts with \"{{\"")
+		case y.Content[i].Tag == "!!merge" && value.node.Kind == List:
+			merged = append(merged, value.node.Items...)
+		case y.Content[i].Tag == "!!merge":
+			merged = append(merged, value.node)
+		case repeated:
+			b.fault(line, at, "the key is given twice, first on line %d", first)
+		default:
+			lines[key.node.Text] = line
+			s.node.Fields = append(s.node.Fields, Field{key.node.Text, line, value.node})
+		}
+	}
+	for _, source := range merged {
+		if source.Kind != Map {
+			b.fault(y.Line, path, "\"<<\" merges maps, not %s", source.Kind)
+		}
+		for _, f := range source.Fields {
+			if _, overridden := lines[f.Key]; !overridden {
+				lines[f.Key] = f.Line
+				s.node.Fields = append(s.node.Fields, f)
+			}
+		}
+	}
+}

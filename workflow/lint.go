@@ -1,0 +1,107 @@
+package workflow
+
+// Lint returns the problems of every Workflow and WorkflowTemplate in the bundle, by file and line.
+// Unlike [Validate], it lets a parameter lack its value, and it adds warnings: for what is probably
+// a mistake, and for what would behave differently on Argo Workflows. Templates are looked up in
+// the bundle first, and then with o.Lookup.
+func Lint(b *Bundle, o Options) []Problem {
+	r := report{warn: true}
+	lintBundle(&r, b, o, linted)
+	return r.sorted()
+}
+
+func lintBundle(r *report, b *Bundle, o Options, m mode) {
+	inBundle, elsewhere := map[ResourceRef]*WorkflowTemplate{}, o.Lookup
+	for _, t := range b.Templates {
+		inBundle[t.ref()] = t
+	}
+	o.Lookup = func(ref ResourceRef) (*WorkflowTemplate, error) {
+		if t := inBundle[ref]; t != nil || elsewhere == nil {
+			return t, nil
+		}
+		return elsewhere(ref)
+	}
+	lint := func(from origin, check func(*validator)) {
+		v := newValidator(r, o, m)
+		if check(v); v.lookupErr != nil {
+			r.errorf(place{origin: from}, "%v", v.lookupErr)
+		}
+	}
+	for _, wf := range b.Workflows {
+		lint(wf.origin, func(v *validator) {
+			v.checkWorkflow(wf)
+			v.compareWorkflow(wf)
+		})
+	}
+	for _, t := range b.Templates {
+		lint(t.origin, func(v *validator) { v.checkWorkflowTemplate(t) })
+	}
+}
+
+// The limits that Argo has, and Settle does not.
+const (
+	argoNameLength = 63
+	argoListLength = 200
+)
+
+// The compare methods warn of what would behave differently on Argo.
+
+func (v *validator) compareWorkflow(wf *Workflow) {
+	if len(wf.Name) > argoNameLength {
+		v.warnf(place{origin: wf.origin}.key("metadata", "name"), "Argo refuses a name of more than %d characters", argoNameLength)
+	}
+}
+
+func (v *validator) compareSpec() {
+	if len(v.spec.Templates) > argoListLength {
+		v.warnf(v.at.key("templates"), "Argo's full CRDs refuse more than %d templates", argoListLength)
+	}
+	if v.spec.Hooks[exitHook].Expression != "" {
+		v.warnf(v.at.key("hooks", exitHook, "expression"), "Argo ignores this, and always runs the hook; Settle runs it only if this is true")
+	}
+}
+
+func (v *validator) compareTemplate(t *Template, at place) {
+	if t.Plugin != nil {
+		v.warnf(at.key("plugin"), "Settle calls a Go function; Argo needs an executor plugin of the same name")
+	}
+	if t.DAG != nil && len(t.DAG.Tasks) > argoListLength {
+		v.warnf(at.key("dag", "tasks"), "Argo's full CRDs refuse more than %d tasks in a dag", argoListLength)
+	}
+	if t.PendingTimeout != "" && v.retried(t) {
+		v.warnf(at.key("pendingTimeout"), "Argo does not enforce this on a template that is retried; Settle does")
+	}
+}
+
+func (v *validator) retried(t *Template) bool {
+	return t != nil && (t.RetryStrategy != nil || v.spec.RetryStrategy != nil)
+}
+
+func (v *validator) compareTask(s scope) {
+	if !v.warn {
+		return
+	}
+	m := s.tasks.members[s.task]
+	_, hasExitHook := m.Hooks[exitHook]
+	if s.tasks.graph != nil && (hasExitHook || m.OnExit != "") && v.retried(m.callee) && len(s.tasks.graph.Dependents(s.task)) > 0 {
+		v.warnf(m.at, "if %s fails and its exit hook succeeds, Argo can report the dag as Succeeded; in Settle the failure stands", quote(m.Name))
+	}
+	if s.tasks.graph != nil && m.ContinueOn != nil && len(m.Dependencies) > 0 && len(s.tasks.graph.Dependents(s.task)) == 0 {
+		v.warnf(m.at.key("continueOn"), "if a dependency fails and %s never runs, Argo lets this excuse that failure; Settle does not", quote(m.Name))
+	}
+	if failFast := s.template.FailFast; failFast != nil && *failFast && (v.retried(m.callee) || m.ContinueOn != nil) {
+		v.warnf(m.at, "on Argo, failFast reacts to a failure of %s that is retried or excused; Settle waits for its final outcome", quote(m.Name))
+	}
+}
+
+// compareLocks looks at the text, because parsing has already moved a singular lock into its list.
+func (v *validator) compareLocks(at place) {
+	if !v.warn {
+		return
+	}
+	for _, key := range []string{"mutex", "semaphore"} {
+		if _, found := v.line(at.origin, at.path.Key(key)); found {
+			v.warnf(at.key(key), "Argo 4 refuses this spelling; use the list mutexes or semaphores")
+		}
+	}
+}

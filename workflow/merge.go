@@ -1,0 +1,183 @@
+package workflow
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+)
+
+// strategicMerge returns over merged onto under, by Kubernetes' rules.
+func strategicMerge[T any](under, over *T) (*T, error) {
+	if reflect.ValueOf(under).Elem().IsZero() {
+		return over, nil
+	}
+	original, err := json.Marshal(under)
+	if err != nil {
+		return nil, err
+	}
+	patch, err := json.Marshal(over)
+	if err != nil {
+		return nil, err
+	}
+	merged := new(T)
+	data, err := strategicpatch.StrategicMergePatch(original, patch, merged)
+	if err != nil {
+		return nil, err
+	}
+	return merged, json.Unmarshal(data, merged)
+}
+
+// mergeSpecs returns over merged onto under, without their templates. The result may share memory
+// with both.
+func mergeSpecs(under, over *Spec) (*Spec, error) {
+	// What a strategic merge would mix, or cannot handle, is taken out of it.
+	bare := func(s Spec) *Spec {
+		s.Templates, s.Hooks, s.WorkflowMetadata, s.Arguments = nil, nil, nil, Arguments{}
+		s.Tolerations, s.Volumes = nil, nil
+		return &s
+	}
+	merged, err := strategicMerge(bare(*under), bare(*over))
+	if err != nil {
+		return nil, err
+	}
+	merged.mergeLists(&under.PodSettings, &over.PodSettings)
+	merged.Hooks = mergeMaps(under.Hooks, over.Hooks)
+	merged.Arguments = mergeArguments(under.Arguments, over.Arguments)
+	merged.WorkflowMetadata = cmp.Or(over.WorkflowMetadata, under.WorkflowMetadata)
+	if u, o := under.WorkflowMetadata, over.WorkflowMetadata; u != nil && o != nil {
+		merged.WorkflowMetadata = &RunMetadata{mergeMetadata(u.Metadata, o.Metadata), mergeMaps(u.LabelsFrom, o.LabelsFrom)}
+	}
+	return merged, nil
+}
+
+// mergeLists replaces volumes and tolerations whole. A strategic merge would give a volume two
+// sources, and fails on a toleration that has no key.
+func (s *PodSettings) mergeLists(under, over *PodSettings) {
+	s.Volumes = mergeByKey(under.Volumes, over.Volumes, func(v corev1.Volume) string { return v.Name })
+	s.Tolerations = mergeByKey(under.Tolerations, over.Tolerations, func(t corev1.Toleration) string { return t.Key })
+}
+
+// mergeByKey returns over, followed by the items of under whose keys it lacks.
+func mergeByKey[T any](under, over []T, key func(T) string) []T {
+	taken := map[string]bool{}
+	for _, item := range over {
+		taken[key(item)] = true
+	}
+	return slices.Concat(over, slices.DeleteFunc(slices.Clone(under), func(item T) bool { return taken[key(item)] }))
+}
+
+// mergeArguments takes each parameter whole from the stronger side that gives it a value.
+func mergeArguments(under, over Arguments) Arguments {
+	weaker := map[string]Parameter{}
+	for _, p := range under.Parameters {
+		weaker[p.Name] = p
+	}
+	merged := Arguments{
+		Parameters: mergeByKey(under.Parameters, over.Parameters, func(p Parameter) string { return p.Name }),
+		Artifacts:  mergeByKey(under.Artifacts, over.Artifacts, func(a Artifact) string { return a.Name }),
+	}
+	for i, p := range over.Parameters {
+		if w, ok := weaker[p.Name]; ok && p.Value == nil && p.ValueFrom == nil {
+			merged.Parameters[i] = w
+		}
+	}
+	return merged
+}
+
+func mergeMaps[V any](under, over map[string]V) map[string]V {
+	if len(under) == 0 {
+		return over
+	}
+	merged := maps.Clone(under)
+	maps.Copy(merged, over)
+	return merged
+}
+
+func mergeMetadata(under, over Metadata) Metadata {
+	return Metadata{mergeMaps(under.Labels, over.Labels), mergeMaps(under.Annotations, over.Annotations)}
+}
+
+// withDefaults returns the template with templateDefaults and its resource's podMetadata under it,
+// and under the inline templates of its tasks.
+func (v *validator) withDefaults(t *Template, podMetadata *Metadata, at place) *Template {
+	defaults := v.spec.TemplateDefaults
+	if defaults == nil && podMetadata == nil {
+		return t
+	}
+	merged := v.withOwnDefaults(t, podMetadata, at)
+	inlines := func(tasks []Task, at place) []Task {
+		tasks = slices.Clone(tasks)
+		for i := range tasks {
+			if inline := tasks[i].Inline; inline != nil {
+				tasks[i].Inline = v.withOwnDefaults(inline, podMetadata, at.index(i).key("inline"))
+			}
+		}
+		return tasks
+	}
+	if merged.DAG != nil {
+		merged.DAG = new(*merged.DAG)
+		merged.DAG.Tasks = inlines(t.DAG.Tasks, at.key("dag", "tasks"))
+	}
+	merged.Steps = slices.Clone(t.Steps)
+	for i, group := range t.Steps {
+		merged.Steps[i] = inlines(group, at.key("steps").index(i))
+	}
+	return merged
+}
+
+func (v *validator) withOwnDefaults(t *Template, podMetadata *Metadata, at place) *Template {
+	merged := new(*t)
+	if podMetadata != nil {
+		merged.Metadata = mergeMetadata(*podMetadata, t.Metadata)
+	}
+	if v.spec.TemplateDefaults == nil {
+		return merged
+	}
+	withDefaults, err := mergeTemplates(*v.spec.TemplateDefaults, *merged)
+	if err != nil {
+		v.errorf(at, "cannot be merged with templateDefaults: %v", err)
+		return merged
+	}
+	return withDefaults
+}
+
+// mergeTemplates merges t onto the defaults. Tasks and a function's input take no part, so a large
+// DAG costs no more than a small one.
+func mergeTemplates(defaults, t Template) (*Template, error) {
+	under, over := defaults, t
+	under.Name, under.Steps, under.Plugin, under.DAG, under.Volumes, under.Tolerations = "", nil, nil, nil, nil, nil
+	over.Steps, over.Plugin, over.DAG, over.Volumes, over.Tolerations = nil, nil, nil, nil, nil
+	if t.hasTasks() {
+		under.Timeout, under.PendingTimeout, under.ActiveDeadlineSeconds, under.Daemon = "", "", nil, nil
+	} else {
+		under.Parallelism, under.FailFast = nil, nil
+	}
+	keepIfSet(&under.Container, t.Container)
+	keepIfSet(&under.Script, t.Script)
+	keepIfSet(&under.ContainerSet, t.ContainerSet)
+	keepIfSet(&under.Resource, t.Resource)
+	keepIfSet(&under.HTTP, t.HTTP)
+	keepIfSet(&under.Suspend, t.Suspend)
+	merged, err := strategicMerge(&under, &over)
+	if err != nil {
+		return nil, err
+	}
+	merged.mergeLists(&defaults.PodSettings, &t.PodSettings)
+	merged.Steps, merged.Plugin, merged.DAG = t.Steps, t.Plugin, t.DAG
+	if d := defaults.DAG; d != nil && t.DAG != nil {
+		merged.DAG = &DAG{Tasks: t.DAG.Tasks, Target: cmp.Or(t.DAG.Target, d.Target), FailFast: cmp.Or(t.DAG.FailFast, d.FailFast)}
+	}
+	return merged, nil
+}
+
+// keepIfSet drops the defaults for a type of template that this one is not.
+func keepIfSet[T any](defaults **T, own *T) {
+	if own == nil {
+		*defaults = nil
+	}
+}

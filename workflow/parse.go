@@ -1,0 +1,220 @@
+package workflow
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/settle/settle/workflow/internal/document"
+	"github.com/settle/settle/workflow/internal/suggest"
+)
+
+const (
+	kindWorkflow        = "Workflow"
+	kindTemplate        = "WorkflowTemplate"
+	kindClusterTemplate = "ClusterWorkflowTemplate"
+	kindConfigMap       = "ConfigMap"
+)
+
+// File is YAML or JSON that holds any number of documents. Name appears in problems.
+//
+// +kubebuilder:object:generate=false
+type File struct {
+	Name string
+	Data []byte
+}
+
+// Bundle is the objects of some files, in the order in which they were written.
+//
+// +kubebuilder:object:generate=false
+type Bundle struct {
+	Workflows  []*Workflow
+	Templates  []*WorkflowTemplate
+	ConfigMaps []*corev1.ConfigMap
+}
+
+// Parse reads YAML or JSON that holds one Workflow and nothing else. See [ParseFiles].
+func Parse(data []byte) (*Workflow, error) {
+	b, err := ParseFiles(File{Data: data})
+	if err != nil {
+		return nil, err
+	}
+	message := "found no Workflow"
+	switch others := len(b.Workflows) + len(b.Templates) + len(b.ConfigMaps) - 1; {
+	case len(b.Workflows) > 0 && others == 0:
+		return b.Workflows[0], nil
+	case len(b.Workflows) > 0:
+		message = fmt.Sprintf("found %d objects, but Parse reads one Workflow alone; use ParseFiles", others+1)
+	}
+	return nil, &ValidationError{Problems: []Problem{{Message: message}}}
+}
+
+// ParseFiles reads Workflows, WorkflowTemplates, ClusterWorkflowTemplates and ConfigMaps. It drops
+// what a cluster adds to them, such as a status, and refuses any other kind and any unknown field.
+// The error is a [*ValidationError] with all the problems.
+//
+// What the fields mean is left to [Validate], because that depends on parameters and templates
+// which may come later. The objects remember their text, so its problems have a file and line too.
+func ParseFiles(files ...File) (*Bundle, error) {
+	p := parser{named: map[objectName]namedObject{}, unread: map[unreadField]bool{}}
+	for _, f := range files {
+		source := &sourceFile{name: f.Name}
+		objects, faults := readObjects(f.Data)
+		if len(objects) > 0 {
+			source.text = string(f.Data)
+		}
+		p.addFaults(source, faults)
+		for i, object := range objects {
+			p.parseObject(object, origin{source, i})
+		}
+	}
+	if p.errors > 0 {
+		p.addValidation()
+		return nil, p.err()
+	}
+	return &p.bundle, nil
+}
+
+// readObjects returns the documents of a file, with the items of a List in its place.
+func readObjects(data []byte) ([]*document.Node, []document.Fault) {
+	documents, faults := document.Read(data)
+	var objects []*document.Node
+	for _, d := range documents {
+		if items := d.Get("items"); strings.HasSuffix(d.Get("kind").Text, "List") && items.Kind == document.List {
+			objects = append(objects, items.Items...)
+		} else if d.Kind == document.List {
+			objects = append(objects, d.Items...)
+		} else {
+			objects = append(objects, d)
+		}
+	}
+	return objects, faults
+}
+
+type parser struct {
+	report
+	bundle Bundle
+	named  map[objectName]namedObject
+	unread map[unreadField]bool
+}
+
+type objectName struct{ kind, namespace, name string }
+
+type namedObject struct {
+	file string
+	node *document.Node
+}
+
+type unreadField struct{ file, path string }
+
+func (p *parser) addFaults(file *sourceFile, faults []document.Fault) {
+	for _, f := range faults {
+		if p.full() {
+			return
+		}
+		p.add(Problem{File: file.name, Line: f.Line, Path: f.Path.String(), Message: f.Message})
+		p.unread[unreadField{file.name, f.Path.String()}] = true
+		p.unread[unreadField{file.name, f.Path.Parent().String()}] = true
+	}
+}
+
+// addValidation adds what else is wrong with objects that did not parse, so that one round of
+// corrections is enough. It leaves out what merely follows from a field that could not be read.
+func (p *parser) addValidation() {
+	var found report
+	lintBundle(&found, &p.bundle, Options{}, partial)
+	for _, problem := range found.problems {
+		if !p.unread[unreadField{problem.File, problem.Path}] {
+			p.add(problem)
+		}
+	}
+}
+
+func (p *parser) parseObject(n *document.Node, from origin) {
+	kind := n.Get("kind").Text
+	if fault := checkKind(n); fault != nil {
+		p.addFaults(from.file, []document.Fault{*fault})
+		return
+	}
+	n = withoutServerFields(n)
+	if kind != kindWorkflow && p.repeated(n, from.file) {
+		return
+	}
+	var object any
+	switch kind {
+	case kindWorkflow:
+		wf := &Workflow{origin: from}
+		object, p.bundle.Workflows = wf, append(p.bundle.Workflows, wf)
+	case kindConfigMap:
+		cm := &corev1.ConfigMap{}
+		object, p.bundle.ConfigMaps = cm, append(p.bundle.ConfigMaps, cm)
+	default:
+		t := &WorkflowTemplate{origin: from}
+		object, p.bundle.Templates = t, append(p.bundle.Templates, t)
+	}
+	p.addFaults(from.file, document.Decode(n, nil, object, decodingRules()))
+}
+
+func checkKind(n *document.Node) *document.Fault {
+	fault := func(key, format string, args ...any) *document.Fault {
+		f, _ := n.Field(key)
+		return &document.Fault{Line: f.Line, Path: place{}.key(key).path, Message: fmt.Sprintf(format, args...)}
+	}
+	kinds := []string{kindWorkflow, kindTemplate, kindClusterTemplate, kindConfigMap}
+	kind, version := n.Get("kind").Text, APIVersion
+	if kind == kindConfigMap {
+		version = corev1.SchemeGroupVersion.String()
+	}
+	switch {
+	case n.Kind != document.Map:
+		return &document.Fault{Line: n.Line, Message: "a document must be a map with apiVersion and kind, not " + n.Kind.String()}
+	case kind == "":
+		return fault("kind", "is required: one of %s", strings.Join(kinds, ", "))
+	case refusedKinds[kind] != "":
+		return fault("kind", "Settle refuses the kind %q: %s", kind, refusedKinds[kind])
+	case !slices.Contains(kinds, kind):
+		return fault("kind", "%s is not one of %s%s", quote(kind), strings.Join(kinds, ", "), suggest.Hint(kind, slices.Values(kinds)))
+	case n.Get("apiVersion").Text != version:
+		return fault("apiVersion", "must be %q for a %s", version, kind)
+	}
+	return nil
+}
+
+// withoutServerFields drops what a cluster and an earlier run add to an object.
+func withoutServerFields(n *document.Node) *document.Node {
+	metadata := n.Get("metadata")
+	if metadata.Kind != document.Map {
+		return n.Without("status")
+	}
+	metadata = metadata.Without("uid", "resourceVersion", "generation", "selfLink", "managedFields",
+		"creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
+	for _, key := range []string{"labels", "annotations"} {
+		if m := metadata.Get(key); m.Kind == document.Map {
+			m = m.Without("workflows.argoproj.io/phase", "workflows.argoproj.io/completed", corev1.LastAppliedConfigAnnotation)
+			if metadata = metadata.Without(key); len(m.Fields) > 0 {
+				metadata = metadata.With(key, m)
+			}
+		}
+	}
+	return n.Without("status").With("metadata", metadata)
+}
+
+// repeated reports whether an object of that name was read before. One that differs is a problem.
+func (p *parser) repeated(n *document.Node, file *sourceFile) bool {
+	metadata := n.Get("metadata")
+	name := objectName{n.Get("kind").Text, metadata.Get("namespace").Text, metadata.Get("name").Text}
+	first, ok := p.named[name]
+	if !ok || name.name == "" {
+		p.named[name] = namedObject{file.name, n}
+		return false
+	}
+	if !bytes.Equal(first.node.JSON(), n.JSON()) {
+		other := Problem{File: first.file, Line: first.node.Line}
+		p.add(Problem{File: file.name, Line: metadata.Get("name").Line, Path: "metadata.name",
+			Message: fmt.Sprintf("another %s is named %s, at %s", name.kind, quote(name.name), other)})
+	}
+	return true
+}

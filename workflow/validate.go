@@ -1,0 +1,279 @@
+package workflow
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/settle/settle/workflow/internal/document"
+	"github.com/settle/settle/workflow/internal/suggest"
+)
+
+// mode says how much may still be missing from what is validated.
+type mode uint8
+
+const (
+	// runnable lacks nothing.
+	runnable mode = iota
+	// linted may lack the values of its parameters.
+	linted
+	// partial may also lack whole parameters, and the templates of other resources.
+	partial
+)
+
+// validator resolves and checks one workflow or WorkflowTemplate. It visits each template once,
+// from a queue, so its cost is linear and recursive templates need no care.
+type validator struct {
+	*report
+	options Options
+	mode    mode
+
+	// spec is merged, and at is where it was written.
+	spec *Spec
+	at   place
+	// arguments holds spec.arguments by the names that inputs have, and parameters by their own.
+	arguments, parameters names
+	// open is set if a caller can still add to them.
+	open bool
+	// baseMissing is set if workflowTemplateRef was not found, so anything may have been in it.
+	baseMissing bool
+
+	fetched   map[ResourceRef]*WorkflowTemplate
+	resources map[ResourceRef]*resource
+	lookupErr error
+	// lateRefs is set if a templateRef's name holds a tag.
+	lateRefs bool
+
+	queue []*entry
+	// reaching is set while the templates being queued are ones that a run can call.
+	reaching bool
+
+	signatures map[*Template]*signature
+	walker     document.Walker
+	hints      int
+}
+
+func newValidator(r *report, o Options, m mode) *validator {
+	return &validator{
+		report: r, options: o, mode: m, open: m == partial,
+		fetched:    map[ResourceRef]*WorkflowTemplate{},
+		resources:  map[ResourceRef]*resource{},
+		signatures: map[*Template]*signature{},
+	}
+}
+
+func (v *validator) result() error {
+	if v.lookupErr != nil {
+		return v.lookupErr
+	}
+	return v.err()
+}
+
+// hint offers a close name for the first few problems only, because each costs a search.
+func (v *validator) hint(name string, candidates iter.Seq[string]) string {
+	if v.hints++; v.hints > 50 {
+		return ""
+	}
+	return suggest.Hint(name, candidates)
+}
+
+func (v *validator) useSpec(spec *Spec, at place) {
+	v.spec, v.at = spec, at
+	v.arguments, v.parameters = argumentNames(&spec.Arguments), names{}
+	for _, p := range spec.Arguments.Parameters {
+		v.parameters[p.Name] = true
+	}
+}
+
+func (v *validator) checkWorkflow(wf *Workflow) {
+	at := place{origin: wf.origin}
+	v.checkAnnotations(wf.Annotations, at.key("metadata", "annotations"))
+	own := v.merge(&wf.Spec, at.key("spec"))
+	if own == nil {
+		return
+	}
+	if v.spec.Entrypoint == "" && !v.baseMissing {
+		v.errorf(v.at.key("entrypoint"), "is required: the name of the template to run")
+	}
+	v.checkSpec(own, wf.dataParameters())
+}
+
+func (v *validator) checkWorkflowTemplate(t *WorkflowTemplate) {
+	at := place{origin: t.origin, label: t.ref().label()}
+	v.open = true
+	if t.Name == "" && t.GenerateName == "" {
+		v.errorf(at.key("metadata", "name"), "is required")
+	}
+	if own := v.merge(&t.Spec, at.key("spec")); own != nil {
+		v.checkSpec(own, nil)
+	}
+}
+
+// merge sets v.spec to the spec over its workflowTemplateRef over the caller's defaults, and
+// returns its templates. It returns nil if they cannot be merged.
+func (v *validator) merge(spec *Spec, at place) *resource {
+	if !v.wellFormed(spec, at) {
+		return nil
+	}
+	own := &resource{byName: make(map[string]*entry, len(spec.Templates))}
+	own.add(spec.Templates, at)
+	merged := new(*spec)
+	under := func(weaker *Spec, from place) bool {
+		if !v.wellFormed(weaker, from) {
+			return false
+		}
+		own.add(weaker.Templates, from)
+		var err error
+		if merged, err = mergeSpecs(weaker, merged); err != nil {
+			v.errorf(at, "cannot be merged with %s: %v", from.label, err)
+		}
+		return err == nil
+	}
+	if base := v.base(spec, at); base != nil {
+		at.base = new(place{origin: base.origin, label: spec.WorkflowTemplateRef.label()}.key("spec"))
+		if !under(&base.Spec, *at.base) {
+			return nil
+		}
+		merged.Suspend, merged.Shutdown = spec.Suspend, spec.Shutdown
+	}
+	if d := v.options.Defaults; d != nil && !under(d, place{label: "the workflow defaults"}.key("spec")) {
+		return nil
+	}
+	v.useSpec(merged, at)
+	merged.Templates = nil
+	for _, e := range own.entries {
+		v.prepare(e)
+		merged.Templates = append(merged.Templates, *e.template)
+	}
+	return own
+}
+
+// wellFormed reports what decoding found wrong with a spec.
+func (v *validator) wellFormed(spec *Spec, at place) bool {
+	if spec.Malformed == nil {
+		return true
+	}
+	faults := decodeSpec(spec.Malformed.JSON, &Spec{})
+	for _, f := range faults {
+		v.errorf(place{label: at.label, path: f.Path}, "%s", f.Message)
+	}
+	if len(faults) == 0 {
+		v.errorf(at, "%s", spec.Malformed.Cause)
+	}
+	return false
+}
+
+// base returns the WorkflowTemplate that the spec is merged over, if it has one.
+func (v *validator) base(spec *Spec, at place) *WorkflowTemplate {
+	if spec.WorkflowTemplateRef == nil {
+		return nil
+	}
+	if len(spec.Templates) > 0 {
+		v.errorf(at.key("templates"), "cannot be set with workflowTemplateRef, which supplies the templates")
+	}
+	base := v.fetch(*spec.WorkflowTemplateRef, at.key("workflowTemplateRef", "name"))
+	if base == nil {
+		v.baseMissing, v.open = true, true
+	} else if base.Spec.WorkflowTemplateRef != nil {
+		v.errorf(at.key("workflowTemplateRef"), "%s has a workflowTemplateRef of its own, and they do not chain", spec.WorkflowTemplateRef.label())
+	}
+	return base
+}
+
+// checkSpec checks the merged spec, then the templates that it reaches, then its other templates.
+func (v *validator) checkSpec(own *resource, data names) {
+	spec, at := v.spec, v.at
+	v.checkSpecFields()
+	v.checkArguments(&spec.Arguments, at.key("arguments"), v.mode == runnable && !v.baseMissing)
+	v.checkSpecTags(data)
+	v.compareSpec()
+
+	v.reaching = true
+	if spec.Entrypoint != "" {
+		entrypoint := v.calleeByName(own, spec.Entrypoint, at.key("entrypoint"))
+		v.checkCall(entrypoint, nil, at.key("arguments"))
+	}
+	v.checkHooks(own, spec.OnExit, spec.Hooks, scope{}, at)
+	v.drain()
+
+	v.reaching = false
+	for _, e := range own.entries {
+		v.reach(e)
+	}
+	v.drain()
+}
+
+func (v *validator) drain() {
+	for i := 0; i < len(v.queue) && !v.full(); i++ {
+		e := v.queue[i]
+		v.checkName(e.template.Name, e.at.key("name"), taskName)
+		if e.owner.byName[e.template.Name] != e {
+			v.errorf(e.at.key("name"), "another template is named %s", quote(e.template.Name))
+		}
+		v.checkTemplate(e.template, e.owner, nil, e.at)
+	}
+	v.queue = nil
+}
+
+func (v *validator) checkAnnotations(annotations map[string]string, at place) {
+	values := map[string]string{AnnotationVerdict: "strict", AnnotationOnFailure: "cancel"}
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		want, known := values[key]
+		switch {
+		case known && annotations[key] != want:
+			v.errorf(at.key(key), "must be %q or left out, not %s", want, quote(annotations[key]))
+		case known:
+			v.warnf(at.key(key), "Argo ignores this annotation")
+		case strings.HasPrefix(key, "settle/"):
+			// Settle's other parts write annotations too, so only a near miss is a mistake.
+			if hint := v.hint(key, maps.Keys(values)); hint != "" {
+				v.errorf(at.key(key), "unknown annotation%s", hint)
+			}
+		}
+	}
+}
+
+func (v *validator) checkSpecFields() {
+	spec, at := v.spec, v.at
+	oneOf(v, spec.Shutdown, at.key("shutdown"), ShutdownStop, ShutdownTerminate)
+	notNegative(v, spec.Parallelism, at.key("parallelism"))
+	notNegative(v, spec.ActiveDeadlineSeconds, at.key("activeDeadlineSeconds"))
+	v.checkRetryStrategy(spec.RetryStrategy, scope{}, at.key("retryStrategy"))
+	v.checkSynchronization(spec.Synchronization, at.key("synchronization"))
+	v.checkMetrics(spec.Metrics, at.key("metrics"))
+	v.checkPodSettings(&spec.PodSettings, at)
+	v.checkCleanup()
+	if d := spec.TemplateDefaults; d != nil {
+		v.refuse(at.key("templateDefaults"), "has no default", field{"steps", d.Steps != nil}, field{"plugin", d.Plugin != nil})
+		v.refuse(at.key("templateDefaults", "dag"), "has no default", field{"tasks", d.DAG != nil && len(d.DAG.Tasks) > 0})
+	}
+	if m := spec.WorkflowMetadata; m != nil {
+		v.checkAnnotations(m.Annotations, at.key("workflowMetadata", "annotations"))
+		for _, key := range slices.Sorted(maps.Keys(m.LabelsFrom)) {
+			at := at.key("workflowMetadata", "labelsFrom", key, "expression")
+			v.require(m.LabelsFrom[key].Expression, at)
+			v.checkExpression(m.LabelsFrom[key].Expression, scope{}, at)
+		}
+	}
+	for i, claim := range spec.VolumeClaimTemplates {
+		v.require(claim.Name, at.key("volumeClaimTemplates").index(i).key("metadata", "name"))
+	}
+}
+
+func (v *validator) checkCleanup() {
+	spec, at := v.spec, v.at
+	if ttl := spec.TTLStrategy; ttl != nil {
+		notNegative(v, ttl.SecondsAfterCompletion, at.key("ttlStrategy", "secondsAfterCompletion"))
+		notNegative(v, ttl.SecondsAfterSuccess, at.key("ttlStrategy", "secondsAfterSuccess"))
+		notNegative(v, ttl.SecondsAfterFailure, at.key("ttlStrategy", "secondsAfterFailure"))
+	}
+	if gc := spec.PodGC; gc != nil {
+		oneOf(v, gc.Strategy, at.key("podGC", "strategy"), GCOnPodCompletion, GCOnPodSuccess, GCOnWorkflowCompletion, GCOnWorkflowSuccess)
+		v.checkDuration(gc.DeleteDelayDuration, at.key("podGC", "deleteDelayDuration"))
+		v.checkSelector(gc.LabelSelector, at.key("podGC", "labelSelector"))
+	}
+	if gc := spec.VolumeClaimGC; gc != nil {
+		oneOf(v, gc.Strategy, at.key("volumeClaimGC", "strategy"), GCOnWorkflowCompletion, GCOnWorkflowSuccess)
+	}
+}
