@@ -1,0 +1,147 @@
+package localexec
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/engine/localexec/internal/process"
+	"github.com/settle/settle/internal/expression"
+)
+
+// podFields are the fields of a pod that a variable can take on a host too.
+var podFields = map[string]func(*task) string{
+	"metadata.name":      func(t *task) string { return t.Name },
+	"metadata.namespace": func(t *task) string { return t.Run.Namespace },
+	"status.podIP":       func(*task) string { return loopback },
+	"status.hostIP":      func(*task) string { return loopback },
+}
+
+// command prepares what the kubelet would run for the container.
+func (t *task) command(c *container) (process.Command, error) {
+	command := process.Command{Dir: t.workingDir(c), Env: t.baseEnv(), Grace: t.executor.config.Grace}
+	declared, err := t.declaredEnv(c)
+	if err != nil {
+		return command, err
+	}
+	for name, value := range declared {
+		command.Env[name] = value
+	}
+	if len(c.Command) == 0 {
+		command.Args = slices.Clone(t.executor.config.Entrypoints[c.Image])
+	}
+	for _, arg := range slices.Concat(c.Command, c.Args) {
+		command.Args = append(command.Args, declared.expand(arg))
+	}
+	if len(command.Args) == 0 {
+		return command, errNoCommand(c)
+	}
+	if c.script != "" {
+		file := filepath.Join(t.scratch, "script")
+		if err := os.WriteFile(file, []byte(c.script), 0o700); err != nil {
+			return command, err
+		}
+		command.Args = append(command.Args, file)
+	}
+	if err := t.ensureDir(command.Dir); err != nil {
+		return command, fmt.Errorf("workingDir: %w", err)
+	}
+	return command, nil
+}
+
+// ensureDir creates a directory of the attempt's own. One of the host's must exist.
+func (t *task) ensureDir(dir string) error {
+	if _, err := os.Stat(dir); err == nil || !t.owns(dir) {
+		return err
+	}
+	if err := t.checkNoLinks(dir); err != nil {
+		return err
+	}
+	return os.MkdirAll(dir, 0o755)
+}
+
+// baseEnv stands for an image's environment.
+func (t *task) baseEnv() map[string]string {
+	env := map[string]string{"HOME": t.home, "SETTLE_IDEMPOTENCY_KEY": t.IdempotencyKey()}
+	inherited := []string{"PATH"}
+	if runtime.GOOS == "windows" {
+		inherited = append(inherited, "SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP")
+	}
+	for _, name := range inherited {
+		env[name] = os.Getenv(name)
+	}
+	for _, pair := range t.executor.config.Env {
+		name, value, _ := strings.Cut(pair, "=")
+		env[name] = value
+	}
+	return env
+}
+
+// variables are those that a container declares, and the only ones that $(NAME) can refer to.
+type variables map[string]string
+
+func (v variables) expand(text string) string {
+	return expression.ExpandKubelet(text, func(name string) (string, bool) {
+		value, ok := v[name]
+		return value, ok
+	})
+}
+
+func (t *task) declaredEnv(c *container) (variables, error) {
+	env := variables{}
+	for _, from := range c.EnvFrom {
+		data, err := t.configMap(from.ConfigMapRef.Name, from.ConfigMapRef.Optional)
+		if err != nil {
+			return nil, fmt.Errorf("envFrom: %w", err)
+		}
+		for name, value := range data {
+			env[from.Prefix+name] = value
+		}
+	}
+	for _, variable := range c.Env {
+		if err := t.declare(env, variable); err != nil {
+			return nil, fmt.Errorf("variable %s: %w", variable.Name, err)
+		}
+	}
+	return env, nil
+}
+
+func (t *task) declare(env variables, variable corev1.EnvVar) error {
+	switch from := variable.ValueFrom; {
+	case from == nil:
+		env[variable.Name] = env.expand(variable.Value)
+	case from.FieldRef != nil:
+		env[variable.Name] = podFields[from.FieldRef.FieldPath](t)
+	default:
+		ref := from.ConfigMapKeyRef
+		data, err := t.configMap(ref.Name, ref.Optional)
+		if err != nil {
+			return err
+		}
+		if value, ok := data[ref.Key]; ok {
+			env[variable.Name] = value
+		} else if !ptr.Deref(ref.Optional, false) {
+			return fmt.Errorf("ConfigMap %s has no key %q", ref.Name, ref.Key)
+		}
+	}
+	return nil
+}
+
+func (t *task) configMap(name string, optional *bool) (map[string]string, error) {
+	configMap, err := t.executor.config.Source.ConfigMap(t.ctx, engine.Key{Namespace: t.Run.Namespace, Name: name})
+	switch {
+	case errors.Is(err, engine.ErrNotFound) && ptr.Deref(optional, false):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("ConfigMap %s: %w", name, err)
+	}
+	return configMap.Data, nil
+}

@@ -1,0 +1,241 @@
+//go:build unix
+
+package localexec_test
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/engine/enginetest"
+	"github.com/settle/settle/engine/localexec"
+	"github.com/settle/settle/taskresult"
+	"github.com/settle/settle/workflow"
+)
+
+// host is an executor, and a directory of the host that templates name as HOST.
+type host struct {
+	*localexec.Executor
+	t     *testing.T
+	dir   string
+	job   *engine.Run
+	count atomic.Int32
+}
+
+func newHost(t *testing.T, config localexec.Config) *host {
+	h := &host{Executor: localexec.New(config), t: t, dir: t.TempDir()}
+	h.job = &engine.Run{Key: engine.Key{Namespace: "default", Name: "job"}, ID: "id", Spec: &workflow.Spec{}}
+	t.Cleanup(func() { require.NoError(t, h.Close()) })
+	return h
+}
+
+func (h *host) template(text string) *workflow.Template {
+	h.t.Helper()
+	var template workflow.Template
+	require.NoError(h.t, yaml.UnmarshalStrict([]byte(strings.ReplaceAll(text, "HOST", h.dir)), &template))
+	return &template
+}
+
+func (h *host) start(text string) *engine.Attempt {
+	h.t.Helper()
+	name := "task-" + string('a'+h.count.Add(1)-1)
+	attempt := &engine.Attempt{Run: h.job, NodeID: name, NodeName: name, Name: name, Template: h.template(text), CaptureResult: true}
+	require.NoError(h.t, h.Start(h.t.Context(), attempt))
+	return attempt
+}
+
+func (h *host) await(attempt *engine.Attempt, done func(taskresult.Report) bool) taskresult.Report {
+	h.t.Helper()
+	ctx, cancel := context.WithTimeout(h.t.Context(), time.Minute)
+	defer cancel()
+	changed := make(chan struct{}, 1)
+	go func() {
+		_ = h.Watch(ctx, func(engine.Change) {
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		})
+	}()
+	for {
+		reports, err := h.Observe(ctx, attempt.Run, []*engine.Attempt{attempt})
+		require.NoError(h.t, err)
+		if done(reports[0]) {
+			return reports[0]
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			h.t.Fatalf("the last report was %+v", reports[0])
+		}
+	}
+}
+
+func ended(r taskresult.Report) bool { return r.Stage == taskresult.Ended }
+
+func (h *host) run(text string) taskresult.Report {
+	h.t.Helper()
+	return h.await(h.start(text), ended)
+}
+
+func (h *host) succeed(text string) *workflow.Outputs {
+	h.t.Helper()
+	report := h.run(text)
+	require.Equal(h.t, workflow.Succeeded, report.Phase, report.Message)
+	return report.Outputs
+}
+
+func (h *host) write(name, content string) string {
+	h.t.Helper()
+	name = filepath.Join(h.dir, name)
+	require.NoError(h.t, os.MkdirAll(filepath.Dir(name), 0o755))
+	require.NoError(h.t, os.WriteFile(name, []byte(content), 0o644))
+	return name
+}
+
+func (h *host) read(name string) string {
+	h.t.Helper()
+	content, err := os.ReadFile(filepath.Join(h.dir, name))
+	require.NoError(h.t, err)
+	return string(content)
+}
+
+// lifeline makes the pipe HOST/alive. Opening it waits for a writer, and reading it for the death
+// of every process that has it open.
+func (h *host) lifeline() (open func() io.Reader) {
+	name := filepath.Join(h.dir, "alive")
+	require.NoError(h.t, syscall.Mkfifo(name, 0o600))
+	return func() io.Reader {
+		pipe, err := os.Open(name)
+		require.NoError(h.t, err)
+		h.t.Cleanup(func() { pipe.Close() })
+		return pipe
+	}
+}
+
+func requireAllDie(t *testing.T, lifeline io.Reader) {
+	t.Helper()
+	closed := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(io.Discard, lifeline)
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-time.After(20 * time.Second):
+		t.Fatal("a process of the task lives on")
+	}
+}
+
+func TestContract(t *testing.T) {
+	enginetest.TestExecutor(t, func(t *testing.T) enginetest.ExecutorSetup {
+		config := localexec.Config{Dir: t.TempDir()}
+		h := newHost(t, config)
+		return enginetest.ExecutorSetup{Executor: h.Executor, Dir: h.dir, Restart: func() engine.Executor {
+			require.NoError(t, h.Close())
+			return newHost(t, config).Executor
+		}}
+	})
+}
+
+const stubborn = `container: {command: [sh, -c, 'trap "" TERM; sleep 60 > HOST/alive & wait']}`
+
+func TestStopKillsTheWholeGroup(t *testing.T) {
+	h := newHost(t, localexec.Config{Grace: 10 * time.Millisecond})
+	open := h.lifeline()
+	attempt := h.start(stubborn)
+	lifeline := open()
+	require.NoError(t, h.Stop(t.Context(), attempt))
+	report := h.await(attempt, ended)
+	assert.Equal(t, workflow.Failed, report.Phase)
+	assert.Equal(t, "137", *report.Outputs.ExitCode)
+	requireAllDie(t, lifeline)
+}
+
+func TestStoppedTaskMayCleanUpButCannotSucceed(t *testing.T) {
+	h := newHost(t, localexec.Config{})
+	open := h.lifeline()
+	attempt := h.start(`container: {command: [sh, -c, 'trap "echo bye; exit 0" TERM; sleep 60 > HOST/alive & wait']}`)
+	open()
+	require.NoError(t, h.Stop(t.Context(), attempt))
+	report := h.await(attempt, ended)
+	assert.Equal(t, workflow.Failed, report.Phase)
+	assert.Equal(t, "bye", *report.Outputs.Result)
+}
+
+func TestBackgroundChildrenEndWithTheCommand(t *testing.T) {
+	h := newHost(t, localexec.Config{})
+	open := h.lifeline()
+	attempt := h.start(`container: {command: [sh, -c, 'exec 3> HOST/alive; sleep 60 & echo done']}`)
+	requireAllDie(t, open())
+	assert.Equal(t, "done", *h.await(attempt, ended).Outputs.Result)
+}
+
+func TestChildrenDieWithAKilledEngine(t *testing.T) {
+	const variable = "LOCALEXEC_TEST_HOST"
+	if dir := os.Getenv(variable); dir != "" {
+		h := newHost(t, localexec.Config{})
+		h.dir = dir
+		h.run(stubborn)
+		return
+	}
+	h := newHost(t, localexec.Config{})
+	open := h.lifeline()
+	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), variable+"="+h.dir, "TMPDIR="+t.TempDir())
+	require.NoError(t, child.Start())
+	lifeline := open()
+	require.NoError(t, child.Process.Kill())
+	require.Error(t, child.Wait())
+	requireAllDie(t, lifeline)
+}
+
+func TestCloseInterruptsAndTheRepeatHasTheSameKey(t *testing.T) {
+	h := newHost(t, localexec.Config{})
+	open := h.lifeline()
+	attempt := h.start(`container: {command: [sh, -c, 'if [ -e HOST/key ]; then echo $SETTLE_IDEMPOTENCY_KEY; else
+  echo $SETTLE_IDEMPOTENCY_KEY > HOST/key; pwd > HOST/home; sleep 60 > HOST/alive; fi']}`)
+	open()
+	require.NoError(t, h.Close())
+	h.await(attempt, func(r taskresult.Report) bool { return r.Stage == taskresult.Interrupted })
+	assert.NoDirExists(t, strings.TrimSpace(h.read("home")))
+
+	next := newHost(t, localexec.Config{})
+	require.NoError(t, next.Start(t.Context(), attempt))
+	assert.Equal(t, attempt.IdempotencyKey(), *next.await(attempt, ended).Outputs.Result)
+	assert.Equal(t, attempt.IdempotencyKey()+"\n", h.read("key"))
+}
+
+func TestLogsOutliveTheProcessUntilAPurge(t *testing.T) {
+	config := localexec.Config{Dir: t.TempDir()}
+	h := newHost(t, config)
+	attempt := h.start(`container: {command: [sh, -c, 'seq 20000 >&2']}`)
+	h.await(attempt, ended)
+	require.NoError(t, h.Release(t.Context(), engine.Release{Run: h.job}))
+	require.NoError(t, h.Close())
+
+	h = newHost(t, config)
+	for tail, first := range map[int]string{1: "20000", 10_000: "10001", 30_000: "1"} {
+		log, err := h.Logs(t.Context(), attempt, engine.LogOptions{Tail: tail, Follow: true})
+		require.NoError(t, err)
+		text, err := io.ReadAll(log)
+		require.NoError(t, err)
+		require.NoError(t, log.Close())
+		assert.Equal(t, first, strings.Fields(string(text))[0])
+	}
+	require.NoError(t, h.Release(t.Context(), engine.Release{Run: h.job, Purge: true}))
+	_, err := h.Logs(t.Context(), attempt, engine.LogOptions{})
+	assert.ErrorIs(t, err, engine.ErrNotFound)
+}

@@ -1,0 +1,231 @@
+//go:build unix
+
+package localexec_test
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/engine/localexec"
+	"github.com/settle/settle/taskresult"
+	"github.com/settle/settle/workflow"
+)
+
+func writesParameter(script, path string) string {
+	return fmt.Sprintf(`{container: {command: [sh, -c, %q]}, outputs: {parameters: [{name: out, valueFrom: {path: %s}}]}}`, script, path)
+}
+
+func readsArtifacts(script string, artifacts ...string) string {
+	return fmt.Sprintf(`{container: {command: [sh, -c, %q]}, inputs: {artifacts: [{name: in, %s}]}}`, script, strings.Join(artifacts, "}, {name: next, "))
+}
+
+func writesArtifact(script, artifact string) string {
+	return fmt.Sprintf(`{container: {command: [sh, -c, %q]}, outputs: {artifacts: [{name: out, %s}]}}`, script, artifact)
+}
+
+func TestOnlyWhatTheTaskWroteIsAnOutput(t *testing.T) {
+	h := newHost(t, localexec.Config{})
+	h.write("out", "old")
+	assert.Empty(t, h.succeed(writesParameter("cat HOST/out", "HOST/out")).Parameters)
+	assert.Equal(t, "old", h.read("out"))
+	for _, script := range []string{"printf old > HOST/out", "cp -p HOST/out copy; cp -p copy HOST/out"} {
+		assert.Equal(t, "old", *h.succeed(writesParameter(script, "HOST/out")).Parameter("out").Value)
+	}
+
+	h.write("dir/stale", "")
+	assert.Empty(t, h.succeed(writesArtifact("true", "path: HOST/dir")).Artifacts)
+	h.succeed(writesArtifact("touch HOST/dir/new", "path: HOST/dir, s3: {key: k}"))
+	assert.Equal(t, "new", *h.succeed(readsArtifacts("ls in", "path: in, s3: {key: k}")).Result)
+}
+
+func TestTasksTakeTurnsAtAHostPath(t *testing.T) {
+	// Two executors exclude each other as two processes do.
+	hosts := []*host{newHost(t, localexec.Config{}), newHost(t, localexec.Config{})}
+	hosts[1].dir = hosts[0].dir
+	var attempts []*engine.Attempt
+	for i := range 8 {
+		script := fmt.Sprintf("mkdir HOST/busy && echo %d > HOST/out && sleep 0.01 && rmdir HOST/busy", i)
+		attempts = append(attempts, hosts[i%2].start(writesParameter(script, "HOST/out")))
+	}
+	for i, attempt := range attempts {
+		report := hosts[i%2].await(attempt, ended)
+		require.Equal(t, workflow.Succeeded, report.Phase, report.Message)
+		assert.Equal(t, fmt.Sprint(i), *report.Outputs.Parameter("out").Value)
+	}
+}
+
+func TestAWaitForAPathIsExplainedAndNeverEndless(t *testing.T) {
+	h := newHost(t, localexec.Config{})
+	running := func(r taskresult.Report) bool { return r.Stage == taskresult.Running }
+	h.await(h.start(writesArtifact("sleep 60", "path: HOST/dir")), running)
+	waiter := h.start(writesParameter("true", "HOST/dir/file"))
+	report := h.await(waiter, func(r taskresult.Report) bool { return r.Message != "" })
+	assert.Equal(t, taskresult.Pending, report.Stage)
+	assert.Contains(t, report.Message, "which task-a holds")
+	require.NoError(t, h.Stop(t.Context(), waiter))
+	assert.Equal(t, workflow.Failed, h.await(waiter, ended).Phase)
+
+	h.await(h.start("{daemon: true, "+writesParameter("sleep 60", "HOST/out")[1:]), running)
+	assert.Contains(t, h.run(writesParameter("true", "HOST/out")).Message, "held by the daemon")
+}
+
+func TestOutputLimits(t *testing.T) {
+	const limit = 256 << 10
+	h := newHost(t, localexec.Config{})
+	full := strings.Repeat("\x00\xff\r\n", limit/4)
+	h.write("full", full+"\n")
+	outputs := h.succeed(writesParameter("cat HOST/full HOST/full HOST/full; cp HOST/full out", "out"))
+	assert.True(t, full == *outputs.Result && full == *outputs.Parameter("out").Value, "outputs at the limit pass byte for byte")
+
+	for script, message := range map[string]string{
+		"(printf x; cat HOST/full) > out": "larger than 256 KiB",
+		"mkfifo out":                      "not a regular file",
+	} {
+		report := h.run(writesParameter(script, "out"))
+		assert.Equal(t, workflow.Error, report.Phase)
+		assert.Contains(t, report.Message, message)
+	}
+}
+
+func TestArtifactsPassBetweenTasks(t *testing.T) {
+	const build = "mkdir -p out/sub out/empty; echo hi > out/sub/f; chmod 750 out/sub/f; ln -s sub/f out/link"
+	h := newHost(t, localexec.Config{})
+	for _, archive := range []string{"", "archive: {tar: {compressionLevel: 0}},", "archive: {zip: {}},", "archive: {none: {}},"} {
+		key := h.succeed(writesArtifact(build, archive+"path: out")).Artifact("out").S3.Key
+		got := h.succeed(readsArtifacts("cd HOST/in; cat link; readlink link; find . -perm 750; ls -d empty", archive+"path: HOST/in, s3: {key: "+key+"}"))
+		assert.Equal(t, "hi\nsub/f\n./sub/f\nempty", *got.Result, archive)
+		assert.NoDirExists(t, h.dir+"/in")
+
+		key = h.succeed(writesArtifact(build, archive+"path: out/sub/f")).Artifact("out").S3.Key
+		assert.Equal(t, "hi", *h.succeed(readsArtifacts("cat a/b", archive+"path: a/b, s3: {key: "+key+"}")).Result, archive)
+	}
+}
+
+func TestKeysNameFilesInTheArtifactDirectory(t *testing.T) {
+	dir := t.TempDir()
+	h := newHost(t, localexec.Config{ArtifactDir: dir})
+	for _, name := range []string{"a", "b"} {
+		h.succeed(writesArtifact("mkdir out; echo "+name+" > out/"+name, "path: out, archive: {none: {}}, s3: {key: /parts}"))
+	}
+	assert.FileExists(t, filepath.Join(dir, "parts", "a"))
+	assert.Equal(t, "a\nb\nb", *h.succeed(readsArtifacts("cat all/* one", "path: all, s3: {key: parts/}", "path: one, s3: {key: parts/b}")).Result)
+	assert.Equal(t, "in/a\nin/b", *h.succeed(readsArtifacts("find in -type f -perm 700 | sort", "path: in, mode: 0700, recurseMode: true, s3: {key: parts}")).Result)
+	h.succeed(readsArtifacts("test ! -e in", "path: in, optional: true, s3: {key: gone}"))
+
+	require.NoError(t, os.Symlink(h.dir, filepath.Join(dir, "link")))
+	for template, message := range map[string]string{
+		readsArtifacts("true", "path: in, s3: {key: gone}"):         `input artifact in: key "gone"`,
+		readsArtifacts("true", "path: in, s3: {key: ../x}"):         "nothing inside",
+		writesArtifact("touch out", "path: out, s3: {key: ../x}"):   "nothing inside",
+		writesArtifact("touch out", "path: out, s3: {key: link/x}"): "output artifact out",
+	} {
+		report := h.run(template)
+		assert.Equal(t, workflow.Error, report.Phase)
+		assert.Contains(t, report.Message, message)
+	}
+	assert.NoFileExists(t, h.dir+"/x")
+
+	logs := h.succeed(`{container: {command: [echo, logged]}, archiveLocation: {archiveLogs: true}}`).Artifact("main-logs")
+	assert.Equal(t, "logged", *h.succeed(readsArtifacts("cat in", "path: in, s3: {key: "+logs.S3.Key+"}")).Result)
+}
+
+func TestHostFilesAreLeftAlone(t *testing.T) {
+	h := newHost(t, localexec.Config{})
+	h.write("dir/mine", "precious")
+	for _, template := range []string{
+		readsArtifacts("true", "path: HOST/dir/mine, raw: {data: other}"),
+		readsArtifacts("true", "path: HOST/dir/mine, mode: 0700, raw: {data: precious}"),
+		readsArtifacts("true", "path: HOST/dir, raw: {data: other}"),
+		`{volumes: [{name: v, emptyDir: {}}], container: {command: ["true"], volumeMounts: [{name: v, mountPath: HOST/dir}]}}`,
+	} {
+		report := h.run(template)
+		assert.Equal(t, workflow.Error, report.Phase)
+		assert.Contains(t, report.Message, "left alone")
+	}
+	h.succeed(readsArtifacts("cat HOST/dir/mine", "path: HOST/dir/mine, raw: {data: precious}"))
+	require.NoError(t, h.Release(t.Context(), engine.Release{Run: h.job, Purge: true}))
+	require.NoError(t, h.Close())
+	assert.Equal(t, "precious", h.read("dir/mine"))
+}
+
+func tarball(t *testing.T, headers ...tar.Header) []byte {
+	var buffer bytes.Buffer
+	zipped := gzip.NewWriter(&buffer)
+	archive := tar.NewWriter(zipped)
+	for _, header := range headers {
+		header.Mode = 0o644
+		require.NoError(t, archive.WriteHeader(&header))
+	}
+	require.NoError(t, archive.Close())
+	require.NoError(t, zipped.Close())
+	return buffer.Bytes()
+}
+
+func TestArchivesStayInsideTheirTarget(t *testing.T) {
+	dir := t.TempDir()
+	h := newHost(t, localexec.Config{ArtifactDir: dir})
+	mine := h.write("mine", "precious")
+	link := func(name, to string) tar.Header {
+		return tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: to}
+	}
+	whole := tarball(t, tar.Header{Name: "a"})
+	for name, c := range map[string]struct {
+		archive []byte
+		phase   workflow.Phase
+	}{
+		"parent":             {tarball(t, tar.Header{Name: strings.Repeat("../", 20) + mine}), workflow.Error},
+		"absolute":           {tarball(t, tar.Header{Name: mine}), workflow.Error},
+		"through a link":     {tarball(t, link("d", h.dir), tar.Header{Name: "d/mine"}), workflow.Error},
+		"hard link":          {tarball(t, tar.Header{Name: "a", Typeflag: tar.TypeLink, Linkname: mine}), workflow.Error},
+		"only a link":        {tarball(t, link("a", mine)), workflow.Error},
+		"device":             {tarball(t, tar.Header{Name: "a", Typeflag: tar.TypeChar}), workflow.Error},
+		"cut short":          {whole[:len(whole)-4], workflow.Error},
+		"file replaces link": {tarball(t, link("a", mine), tar.Header{Name: "a"}), workflow.Succeeded},
+		"mode skips links":   {tarball(t, link("a", mine), tar.Header{Name: "b"}), workflow.Succeeded},
+	} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "k"), c.archive, 0o644))
+		report := h.run(readsArtifacts("true", "path: in, mode: 0777, recurseMode: true, s3: {key: k}"))
+		assert.Equal(t, c.phase, report.Phase, "%s: %s", name, report.Message)
+	}
+
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "k"), tarball(t, link("d", h.dir), tar.Header{Name: "b"}), 0o644))
+	report := h.run(readsArtifacts("true", "path: in, s3: {key: k}", "path: in/d/new, raw: {data: x}"))
+	assert.Contains(t, report.Message, "leads through the symbolic link")
+	assert.Equal(t, "precious", h.read("mine"))
+	info, err := os.Stat(mine)
+	require.NoError(t, err)
+	assert.Zero(t, info.Mode()&0o111)
+}
+
+func TestHTTPInputs(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/file":
+			_, _ = w.Write([]byte(r.Header.Get("Token")))
+		case "/broken":
+			w.WriteHeader(http.StatusInternalServerError)
+		default:
+			w.WriteHeader(http.StatusNotFound)
+		}
+	}))
+	defer server.Close()
+	h := newHost(t, localexec.Config{HTTPClient: server.Client()})
+	from := func(path string) string {
+		return `path: in, optional: true, http: {url: "` + server.URL + path + `", headers: [{name: Token, value: sent}]}`
+	}
+	assert.Equal(t, "sent", *h.succeed(readsArtifacts("cat in", from("/file"))).Result)
+	h.succeed(readsArtifacts("test ! -e in", from("/gone")))
+	assert.Contains(t, h.run(readsArtifacts("true", from("/broken"))).Message, "500")
+}

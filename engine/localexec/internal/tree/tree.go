@@ -1,0 +1,181 @@
+// Package tree streams a file or a directory between file systems and archives, in constant memory.
+package tree
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+// Entry is a file, a directory or a symbolic link.
+type Entry struct {
+	// Name is relative, with slashes.
+	Name string
+	Mode fs.FileMode
+	Size int64
+	// Link is the target of a symbolic link or, if Mode is regular, the earlier entry of a hard link.
+	Link string
+	// Body is a file's content. It is valid until the visit returns.
+	Body io.Reader
+}
+
+// Source visits entries in order, and stops at the first error.
+type Source func(visit func(Entry) error) error
+
+// Walk is the tree at top, with top renamed to as. It follows no link below top, and leaves out
+// sockets, pipes and devices.
+func Walk(fsys fs.FS, top, as string) Source {
+	return func(visit func(Entry) error) error {
+		return fs.WalkDir(fsys, top, func(name string, d fs.DirEntry, err error) error {
+			if err != nil {
+				return err
+			}
+			info, err := d.Info()
+			if err != nil {
+				return err
+			}
+			entry := Entry{Name: as, Mode: info.Mode()}
+			if name != top {
+				entry.Name = path.Join(as, strings.TrimPrefix(name, top+"/"))
+			}
+			switch entry.Mode.Type() {
+			case fs.ModeDir:
+			case fs.ModeSymlink:
+				if entry.Link, err = fs.ReadLink(fsys, name); err != nil {
+					return err
+				}
+			case 0:
+				file, err := fsys.Open(name)
+				if err != nil {
+					return err
+				}
+				defer file.Close()
+				entry.Size, entry.Body = info.Size(), file
+			default:
+				return nil
+			}
+			return visit(entry)
+		})
+	}
+}
+
+// Host is [Walk] for a path of the host.
+func Host(name, as string) Source {
+	return Walk(os.DirFS(filepath.Dir(name)), filepath.Base(name), as)
+}
+
+// Only leaves out the entries that keep refuses.
+func (s Source) Only(keep func(name string) bool) Source {
+	return func(visit func(Entry) error) error {
+		return s(func(e Entry) error {
+			if !keep(e.Name) {
+				return nil
+			}
+			return visit(e)
+		})
+	}
+}
+
+// Until fails once ctx ends, in the middle of a file too.
+func (s Source) Until(ctx context.Context) Source {
+	return func(visit func(Entry) error) error {
+		return s(func(e Entry) error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if e.Body != nil {
+				e.Body = cancellable{ctx, e.Body}
+			}
+			return visit(e)
+		})
+	}
+}
+
+type cancellable struct {
+	ctx context.Context
+	r   io.Reader
+}
+
+func (c cancellable) Read(p []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return c.r.Read(p)
+}
+
+// Digest identifies the names and contents of the tree, but not its permissions.
+func (s Source) Digest() (string, error) {
+	sum := sha256.New()
+	err := s(func(e Entry) (err error) {
+		fmt.Fprintf(sum, "%q %v %d %q\n", e.Name, e.Mode.Type(), e.Size, e.Link)
+		if e.Body != nil {
+			_, err = io.Copy(sum, e.Body)
+		}
+		return err
+	})
+	return string(sum.Sum(nil)), err
+}
+
+// Extract writes the tree into an existing directory. Neither a name nor a link can make it write
+// anywhere else.
+func (s Source) Extract(dir string) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return s(func(e Entry) error {
+		name := filepath.FromSlash(e.Name)
+		if !filepath.IsLocal(name) {
+			return fmt.Errorf("entry %q lies outside its directory", e.Name)
+		}
+		return extract(root, filepath.Clean(name), e)
+	})
+}
+
+func extract(root *os.Root, name string, e Entry) error {
+	if e.Mode.IsDir() {
+		return root.MkdirAll(name, e.Mode.Perm()|0o700)
+	}
+	if err := root.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+		return err
+	}
+	// A later entry replaces an earlier one, and is never written through it.
+	if err := root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	switch {
+	case e.Mode.Type() == fs.ModeSymlink:
+		return root.Symlink(e.Link, name)
+	case e.Link != "":
+		return root.Link(filepath.FromSlash(e.Link), name)
+	}
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, e.Body)
+	return errors.Join(err, file.Chmod(e.Mode.Perm()), file.Close())
+}
+
+// Remove is [os.RemoveAll] that also removes read-only directories.
+func Remove(name string) error {
+	if os.RemoveAll(name) == nil {
+		return nil
+	}
+	// What this fails to open up, the second try reports.
+	_ = filepath.WalkDir(name, func(name string, d fs.DirEntry, err error) error {
+		if err == nil && d.IsDir() {
+			_ = os.Chmod(name, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(name)
+}

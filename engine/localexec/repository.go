@@ -1,0 +1,98 @@
+package localexec
+
+import (
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/settle/settle/engine/localexec/internal/tree"
+	"github.com/settle/settle/workflow"
+)
+
+// repository is the directory that holds artifacts by their keys.
+type repository string
+
+// locate opens the repository, and returns the key's name in it.
+func (r repository) locate(key string) (*os.Root, string, error) {
+	name := filepath.FromSlash(path.Clean(strings.TrimLeft(key, "/")))
+	if !filepath.IsLocal(name) || name == "." {
+		return nil, "", fmt.Errorf("key %q names nothing inside the artifact directory", key)
+	}
+	if err := os.MkdirAll(string(r), 0o700); err != nil {
+		return nil, "", err
+	}
+	root, err := os.OpenRoot(string(r))
+	return root, name, err
+}
+
+func (r repository) open(key string) (*os.File, error) {
+	root, name, err := r.locate(key)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	file, err := root.Open(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("key %q in %s: %w", key, r, fs.ErrNotExist)
+	}
+	return file, err
+}
+
+// save stores the content, whose top entry is named top. As in a bucket, no reader sees half a
+// file, and a directory adds to what is under its key.
+func (r repository) save(key string, content tree.Source, top string, archive workflow.Archive) error {
+	root, name, err := r.locate(key)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	aside, err := os.MkdirTemp(string(r), ".upload-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tree.Remove(aside) }()
+	if archive.None != nil {
+		err = content.Extract(aside)
+	} else {
+		err = pack(content, filepath.Join(aside, top), archive)
+	}
+	if err != nil {
+		return err
+	}
+	from := path.Join(filepath.Base(aside), top)
+	return fs.WalkDir(root.FS(), from, func(entry string, d fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		to := filepath.Join(name, strings.TrimPrefix(entry, from))
+		if d.IsDir() {
+			return root.MkdirAll(to, 0o755)
+		}
+		if err := root.MkdirAll(filepath.Dir(to), 0o755); err != nil {
+			return err
+		}
+		return root.Rename(entry, to)
+	})
+}
+
+func pack(content tree.Source, to string, archive workflow.Archive) error {
+	file, err := os.Create(to)
+	if err != nil {
+		return err
+	}
+	level := gzip.DefaultCompression
+	if archive.Tar != nil && archive.Tar.CompressionLevel != nil {
+		level = int(*archive.Tar.CompressionLevel)
+	}
+	if archive.Zip != nil {
+		err = content.WriteZip(file)
+	} else {
+		err = content.WriteTar(file, level)
+	}
+	return errors.Join(err, file.Close())
+}
