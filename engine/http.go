@@ -1,0 +1,211 @@
+package engine
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/settle/settle/internal/expression"
+	"github.com/settle/settle/taskresult"
+	"github.com/settle/settle/workflow"
+)
+
+const (
+	// httpTimeout bounds a request and the reading of its response, unless the template does.
+	httpTimeout = 30 * time.Second
+	// httpMaxBody is the largest response that is kept. No more of one is read.
+	httpMaxBody = 256 << 10
+)
+
+var errHTTPOff = errors.New("http templates are off, because they reach whatever this program can: " +
+	"set Config.HTTPClient to turn them on")
+
+// newHTTPExecutor returns the executor of http templates, which refuses them all if client is nil.
+func newHTTPExecutor(client *http.Client, logger *slog.Logger) *callRunner {
+	caller := httpCaller{client}
+	return newCallRunner(caller.check, caller.call, logger)
+}
+
+type httpCaller struct {
+	client *http.Client
+}
+
+func (c httpCaller) check(template *workflow.Template) error {
+	if c.client == nil {
+		return errHTTPOff
+	}
+	spec := template.HTTP
+	problems := []error{refuseForCall(template, "an http template", func(string) bool { return false })}
+	refuse := func(set bool, message string) {
+		if set {
+			problems = append(problems, errors.New(message))
+		}
+	}
+	refuse(spec.InsecureSkipVerify, "http.insecureSkipVerify is not supported: the program's HTTP client decides whom to trust")
+	refuse(spec.Body != "" && spec.BodyFrom != nil, "http.body and http.bodyFrom exclude each other")
+	refuse(spec.TimeoutSeconds != nil && *spec.TimeoutSeconds <= 0, "http.timeoutSeconds must be positive")
+	for i, header := range spec.Headers {
+		refuse(header.ValueFrom != nil, fmt.Sprintf("http.headers[%d].valueFrom is not supported: the engine reads no Secrets", i))
+	}
+	if !strings.Contains(spec.URL, "{{") {
+		problems = append(problems, httpCheckURL(spec.URL))
+	}
+	if !strings.Contains(spec.SuccessCondition, "{{") {
+		_, err := httpCondition(spec)
+		problems = append(problems, err)
+	}
+	return errors.Join(problems...)
+}
+
+// httpCheckURL keeps the address out of its error, as it may hold a credential.
+func httpCheckURL(address string) error {
+	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return errors.New("http.url is not an http or https URL")
+	}
+	return nil
+}
+
+// httpCondition returns nil if the template has none.
+func httpCondition(spec *workflow.HTTP) (*expression.Expr, error) {
+	if spec.SuccessCondition == "" {
+		return nil, nil
+	}
+	condition, err := expression.ParseExpr(spec.SuccessCondition)
+	if err != nil {
+		return nil, fmt.Errorf("http.successCondition: %w", err)
+	}
+	return condition, nil
+}
+
+func (c httpCaller) call(ctx context.Context, attempt *Attempt) taskresult.Report {
+	if c.client == nil {
+		return erroredCall(errHTTPOff)
+	}
+	spec := attempt.Template.HTTP
+	condition, err := httpCondition(spec)
+	if err != nil {
+		return erroredCall(err)
+	}
+	timeout := httpTimeout
+	if spec.TimeoutSeconds != nil {
+		timeout = time.Duration(min(*spec.TimeoutSeconds, math.MaxInt32)) * time.Second
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("request did not complete within requested timeout of %s", timeout))
+	defer cancel()
+	request, err := httpRequest(ctx, spec)
+	if err != nil {
+		return erroredCall(err)
+	}
+	reply, err := c.send(request)
+	if err != nil {
+		return failedCall(fmt.Errorf("%s %s: %w", request.Method, request.URL.Host, cmp.Or(context.Cause(ctx), err)))
+	}
+	return reply.judge(attempt, request, condition)
+}
+
+func httpBody(spec *workflow.HTTP) []byte {
+	if spec.BodyFrom != nil {
+		return spec.BodyFrom.Bytes
+	}
+	return []byte(spec.Body)
+}
+
+func httpRequest(ctx context.Context, spec *workflow.HTTP) (*http.Request, error) {
+	if err := httpCheckURL(spec.URL); err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, spec.Method, spec.URL, bytes.NewReader(httpBody(spec)))
+	if err != nil {
+		return nil, err
+	}
+	for _, header := range spec.Headers {
+		switch {
+		case strings.ContainsAny(header.Name+header.Value, "\r\n\x00"):
+			return nil, fmt.Errorf("the header %q holds a line break or a NUL", header.Name)
+		case strings.EqualFold(header.Name, "Host"):
+			request.Host = header.Value
+		default:
+			request.Header.Add(header.Name, header.Value)
+		}
+	}
+	return request, nil
+}
+
+// httpReply is a response that has been read.
+type httpReply struct {
+	status   int
+	header   http.Header
+	body     string
+	tooLarge bool
+}
+
+func (c httpCaller) send(request *http.Request) (httpReply, error) {
+	response, err := c.client.Do(request)
+	if failure := (*url.Error)(nil); errors.As(err, &failure) {
+		err = failure.Err // Without the address, which may hold a credential.
+	}
+	if err != nil {
+		return httpReply{}, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, httpMaxBody+1))
+	return httpReply{
+		status:   response.StatusCode,
+		header:   response.Header,
+		body:     strings.ToValidUTF8(string(body), "\uFFFD"),
+		tooLarge: len(body) > httpMaxBody,
+	}, err
+}
+
+// judge gives the attempt's outcome. A body that is too large is never used in part: it is an
+// error if the workflow needs it, and is otherwise left out.
+func (r httpReply) judge(attempt *Attempt, request *http.Request, condition *expression.Expr) taskresult.Report {
+	report := taskresult.Report{Phase: workflow.Succeeded}
+	oversize := taskresult.Report{Phase: workflow.Error, Message: fmt.Sprintf("the response is larger than %d KiB", httpMaxBody>>10)}
+	switch {
+	case condition == nil:
+		if r.status/100 != 2 {
+			report = failedCall(fmt.Errorf("received non-2xx response code: %d", r.status))
+		}
+	case r.tooLarge && slices.ContainsFunc(condition.Refs(), httpReadsBody):
+		return oversize
+	default:
+		report = r.meet(condition, attempt.Template.HTTP, request)
+	}
+	if !r.tooLarge {
+		report.Outputs = &workflow.Outputs{Result: &r.body}
+	} else if attempt.CaptureResult && report.Phase == workflow.Succeeded {
+		return oversize
+	}
+	return report
+}
+
+func httpReadsBody(ref expression.Ref) bool {
+	return ref.Name == "response" || strings.HasPrefix(ref.Name, "response.body")
+}
+
+func (r httpReply) meet(condition *expression.Expr, spec *workflow.HTTP, request *http.Request) taskresult.Report {
+	met, err := condition.BoolIn(map[string]any{
+		"request": map[string]any{
+			"method": request.Method, "url": spec.URL, "body": string(httpBody(spec)), "headers": map[string][]string(request.Header),
+		},
+		"response": map[string]any{"statusCode": r.status, "body": r.body, "headers": map[string][]string(r.header)},
+	})
+	switch {
+	case err != nil:
+		return erroredCall(fmt.Errorf("http.successCondition: %w", err))
+	case !met:
+		return failedCall(fmt.Errorf("successCondition '%s' evaluated false (response code %d)", spec.SuccessCondition, r.status))
+	}
+	return taskresult.Report{Phase: workflow.Succeeded}
+}

@@ -1,0 +1,150 @@
+package engine
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/settle/settle/workflow"
+)
+
+// httpServer serves /status/N, /echo, and /endless, whose body never ends.
+func httpServer(t *testing.T) (*callRunner, string) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/status/{code}", func(w http.ResponseWriter, r *http.Request) {
+		code, _ := strconv.Atoi(r.PathValue("code"))
+		w.Header().Set("Server", "test")
+		w.WriteHeader(code)
+		fmt.Fprintln(w, "said", code)
+	})
+	mux.HandleFunc("/echo", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		fmt.Fprintf(w, "%s %s %q %q", r.Method, r.Host, r.Header["X-Tag"], body)
+	})
+	mux.HandleFunc("/endless", func(w http.ResponseWriter, _ *http.Request) {
+		for err := error(nil); err == nil; {
+			_, err = w.Write(make([]byte, 64<<10))
+		}
+	})
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	return newHTTPExecutor(server.Client(), nil), server.URL
+}
+
+func httpAttempt(spec workflow.HTTP) *Attempt {
+	return callAttempt(&workflow.Template{HTTP: &spec})
+}
+
+func TestHTTPVerdicts(t *testing.T) {
+	for _, c := range []struct {
+		path, condition string
+		capture         bool
+		phase           workflow.Phase
+		message         string
+		result          *string
+	}{
+		{"/status/201", "", false, workflow.Succeeded, "", new("said 201\n")},
+		{"/status/503", "", false, workflow.Failed, "received non-2xx response code: 503", new("said 503\n")},
+		{"/status/404", `response.statusCode == 404 && response.body contains "said"`, false, workflow.Succeeded, "", new("said 404\n")},
+		{"/status/200", `response.headers["Server"][0] == "test" && request.method == "GET"`, false, workflow.Succeeded, "", new("said 200\n")},
+		{"/status/200", "response.statusCode == 201", false, workflow.Failed, "evaluated false (response code 200)", new("said 200\n")},
+		{"/status/200", "response.body", false, workflow.Error, "http.successCondition", new("said 200\n")},
+		{"/endless", "", false, workflow.Succeeded, "", nil},
+		{"/endless", "response.statusCode == 200", false, workflow.Succeeded, "", nil},
+		{"/endless", "", true, workflow.Error, "larger than 256 KiB", nil},
+		{"/endless", `!(response.body contains "error")`, false, workflow.Error, "larger than 256 KiB", nil},
+	} {
+		t.Run(c.path+" "+c.condition, func(t *testing.T) {
+			r, address := httpServer(t)
+			attempt := httpAttempt(workflow.HTTP{URL: address + c.path, SuccessCondition: c.condition})
+			attempt.CaptureResult = c.capture
+			require.NoError(t, r.Check(nil, attempt.Template))
+			report := completeCall(t, r, attempt)
+			assert.Equal(t, c.phase, report.Phase, report.Message)
+			assert.Contains(t, report.Message, c.message)
+			if c.result == nil {
+				assert.Nil(t, report.Outputs)
+			} else {
+				assert.Equal(t, &workflow.Outputs{Result: c.result}, report.Outputs)
+			}
+		})
+	}
+}
+
+func TestHTTPRequest(t *testing.T) {
+	r, address := httpServer(t)
+	report := completeCall(t, r, httpAttempt(workflow.HTTP{
+		Method: "PUT", URL: address + "/echo", BodyFrom: &workflow.HTTPBody{Bytes: []byte{0, 0xff}},
+		Headers: []workflow.HTTPHeader{{Name: "x-tag", Value: "a"}, {Name: "X-Tag", Value: "b: c"}, {Name: "host", Value: "virtual"}},
+	}))
+	require.Equal(t, workflow.Succeeded, report.Phase, report.Message)
+	assert.Equal(t, `PUT virtual ["a" "b: c"] "\x00\xff"`, *report.Outputs.Result)
+}
+
+type httpTransport func(*http.Request) (*http.Response, error)
+
+func (f httpTransport) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func TestHTTPRequestThatCannotBeMade(t *testing.T) {
+	for want, spec := range map[string]workflow.HTTP{
+		"line break":        {URL: "http://127.0.0.1", Headers: []workflow.HTTPHeader{{Name: "X-Tag", Value: "a\r\nX-Other: b"}}},
+		"not an http or":    {URL: "ftp://127.0.0.1/?token=secret"},
+		"invalid method":    {URL: "http://127.0.0.1", Method: "GET /x"},
+		"successCondition:": {URL: "http://127.0.0.1", SuccessCondition: "1 +"},
+	} {
+		r := newHTTPExecutor(&http.Client{Transport: httpTransport(func(*http.Request) (*http.Response, error) {
+			t.Error("a request was sent")
+			return nil, io.EOF
+		})}, nil)
+		report := completeCall(t, r, httpAttempt(spec))
+		assert.Equal(t, workflow.Error, report.Phase, want)
+		assert.Contains(t, report.Message, want)
+		assert.NotContains(t, report.Message, "secret")
+	}
+}
+
+func TestHTTPIsBoundedInTime(t *testing.T) {
+	silent := func(r *http.Request) (*http.Response, error) {
+		<-r.Context().Done()
+		return nil, r.Context().Err()
+	}
+	stalled := func(r *http.Request) (*http.Response, error) {
+		body, writer := io.Pipe()
+		go func() { <-r.Context().Done(); writer.CloseWithError(r.Context().Err()) }()
+		return &http.Response{StatusCode: http.StatusOK, Body: body}, nil
+	}
+	for _, transport := range []httpTransport{silent, stalled} {
+		for want, seconds := range map[time.Duration]*int64{30 * time.Second: nil, 2 * time.Minute: new(int64(120))} {
+			synctest.Test(t, func(t *testing.T) {
+				r, began := newHTTPExecutor(&http.Client{Transport: transport}, nil), time.Now()
+				report := completeCall(t, r, httpAttempt(workflow.HTTP{URL: "http://127.0.0.1/?token=secret", TimeoutSeconds: seconds}))
+				assert.Equal(t, want, time.Since(began))
+				assert.Equal(t, workflow.Failed, report.Phase)
+				assert.Equal(t, "GET 127.0.0.1: request did not complete within requested timeout of "+want.String(), report.Message)
+			})
+		}
+	}
+}
+
+func TestHTTPCheck(t *testing.T) {
+	assert.ErrorContains(t, newHTTPExecutor(nil, nil).Check(nil, httpAttempt(workflow.HTTP{}).Template), "Config.HTTPClient")
+
+	r := newHTTPExecutor(&http.Client{}, nil)
+	assert.NoError(t, r.Check(nil, httpAttempt(workflow.HTTP{URL: "{{item}}", SuccessCondition: "response.statusCode == {{item}}"}).Template))
+	err := r.Check(nil, httpAttempt(workflow.HTTP{
+		URL: "localhost", InsecureSkipVerify: true, Body: "a", BodyFrom: &workflow.HTTPBody{}, TimeoutSeconds: new(int64(0)),
+		SuccessCondition: "(", Headers: []workflow.HTTPHeader{{Name: "A", ValueFrom: &workflow.HTTPHeaderSource{}}},
+	}).Template)
+	for field := range strings.FieldsSeq("url insecureSkipVerify bodyFrom timeoutSeconds successCondition headers[0].valueFrom") {
+		assert.ErrorContains(t, err, "http."+field)
+	}
+}
