@@ -80,10 +80,12 @@ func (p *planner) plan(v reflect.Value, at field) edit {
 	case reflect.Map:
 		return p.planMap(v, at)
 	case reflect.Slice:
-		if v.Type().Elem().Kind() == reflect.Uint8 {
+		if v.Type() == reflect.TypeFor[json.RawMessage]() {
 			return p.planJSON(v.Bytes(), at)
 		}
-		return p.planSlice(v, at)
+		if v.Type().Elem().Kind() != reflect.Uint8 {
+			return p.planSlice(v, at)
+		}
 	}
 	return nil
 }
