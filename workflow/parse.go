@@ -80,7 +80,7 @@ func ParseFiles(files ...File) (*Bundle, error) {
 
 // readObjects returns the documents of a file, with the items of a List in its place.
 func readObjects(data []byte) ([]*document.Node, []document.Fault) {
-	documents, faults := document.Read(data)
+	documents, faults := document.Read(data, "labels", "annotations")
 	var objects []*document.Node
 	for _, d := range documents {
 		if items := d.Get("items"); strings.HasSuffix(d.Get("kind").Text, "List") && items.Kind == document.List {

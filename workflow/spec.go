@@ -8,6 +8,12 @@ import (
 
 // Spec says what a workflow does. A run freezes it at its start: only Suspend and Shutdown are
 // read afterwards.
+//
+// It can be a named field of your own resource. Its schema there is an open object, so the API
+// server prunes nothing and [Validate] sees every mistake. See also [Malformed].
+//
+// +kubebuilder:validation:Type=object
+// +kubebuilder:pruning:PreserveUnknownFields
 type Spec struct {
 	Entrypoint          string       `json:"entrypoint,omitempty"`
 	Arguments           Arguments    `json:"arguments,omitzero"`

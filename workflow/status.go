@@ -38,6 +38,12 @@ func (p Phase) Unsuccessful() bool {
 }
 
 // Status is the whole state of a run.
+//
+// It can be a named field of your own resource. Its schema there is an open object, so the API
+// server prunes nothing that a later release adds. See also [Malformed].
+//
+// +kubebuilder:validation:Type=object
+// +kubebuilder:pruning:PreserveUnknownFields
 type Status struct {
 	Phase      Phase  `json:"phase,omitempty"`
 	Message    string `json:"message,omitempty"`

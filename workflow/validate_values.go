@@ -26,7 +26,8 @@ func (v *validator) signature(t *Template) *signature {
 	}
 	for _, a := range t.Inputs.Artifacts {
 		s.variables["inputs.artifacts."+a.Name+".path"] = true
-		if !a.Optional && !a.Located() {
+		// In what did not parse, an artifact may have lost a location that was refused.
+		if !a.Optional && !a.Located() && v.mode != partial {
 			s.required = append(s.required, "inputs.artifacts."+a.Name)
 		}
 	}
@@ -112,7 +113,7 @@ func (v *validator) checkArguments(a *Arguments, at place, needValues bool) {
 		}
 	}
 	for i, artifact := range a.Artifacts {
-		if needValues && artifact.From == "" && artifact.FromExpression == "" && !artifact.Located() {
+		if needValues && v.mode != partial && artifact.From == "" && artifact.FromExpression == "" && !artifact.Located() {
 			v.errorf(at.key("artifacts").index(i), "needs from, fromExpression or a location")
 		}
 	}

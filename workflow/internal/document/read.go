@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,7 +30,9 @@ const (
 
 // Read returns the documents in a file of YAML or JSON, less the empty ones. With faults, it
 // returns those that it could still make sense of.
-func Read(data []byte) ([]*Node, []Fault) {
+//
+// A key may not be repeated, but for those in unite: their maps are united, so that nothing is lost.
+func Read(data []byte, unite ...string) ([]*Node, []Fault) {
 	if len(data) > MaxBytes {
 		return nil, []Fault{{Message: fmt.Sprintf("the file is larger than the limit of %d MiB", MaxBytes>>20)}}
 	}
@@ -44,7 +47,7 @@ func Read(data []byte) ([]*Node, []Fault) {
 	if err != nil {
 		trees, err = parseYAML(data)
 	}
-	b := builder{anchored: map[*yaml.Node]*sized{}}
+	b := builder{unite: unite, anchored: map[*yaml.Node]*sized{}}
 	var documents []*Node
 	for _, tree := range trees {
 		if n := b.build(tree, nil, 0).node; n.Kind != Null && !b.stopped {
@@ -85,6 +88,7 @@ func syntaxFault(err error) Fault {
 // builder turns YAML's trees into nodes: it follows aliases, applies merge keys and finds
 // duplicate keys.
 type builder struct {
+	unite []string
 	// anchored holds nil for an anchor whose value is still being built.
 	anchored map[*yaml.Node]*sized
 	aliased  size
@@ -180,39 +184,72 @@ func (b *builder) follow(alias *yaml.Node, depth int) sized {
 }
 
 func (b *builder) buildMap(s *sized, y *yaml.Node, path *Path, depth int) {
-	s.node.Fields = make([]Field, 0, len(y.Content)/2)
-	lines := map[string]int{}
+	written := make([]Field, 0, len(y.Content)/2)
 	var merged []*Node
 	for i := 0; i < len(y.Content); i += 2 {
 		key, line := b.build(y.Content[i], path, depth+1), y.Content[i].Line
-		at := path.Key(key.node.Text)
-		value := b.build(y.Content[i+1], at, depth+1)
+		value := b.build(y.Content[i+1], path.Key(key.node.Text), depth+1)
 		s.include(key.size)
 		s.include(value.size)
-		first, repeated := lines[key.node.Text]
 		switch {
 		case key.node.Kind == Map || key.node.Kind == List:
 			b.fault(line, path, "a key must be a string; quote a value that starts with \"{{\"")
-		case y.Content[i].Tag == "!!merge" && value.node.Kind == List:
+		case y.Content[i].Tag != "!!merge":
+			written = append(written, Field{key.node.Text, line, value.node})
+		case value.node.Kind == List:
 			merged = append(merged, value.node.Items...)
-		case y.Content[i].Tag == "!!merge":
-			merged = append(merged, value.node)
-		case repeated:
-			b.fault(line, at, "the key is given twice, first on line %d", first)
 		default:
-			lines[key.node.Text] = line
-			s.node.Fields = append(s.node.Fields, Field{key.node.Text, line, value.node})
+			merged = append(merged, value.node)
 		}
 	}
-	for _, source := range merged {
+	s.node.Fields = b.merge(b.distinct(written, path), merged, path)
+}
+
+// distinct returns the fields with each key once, and reports the repeats.
+func (b *builder) distinct(written []Field, path *Path) []Field {
+	fields, index := written[:0], map[string]int{}
+	var united []int
+	for _, f := range written {
+		i, repeated := index[f.Key]
+		switch {
+		case !repeated:
+			index[f.Key] = len(fields)
+			fields = append(fields, f)
+		case slices.Contains(b.unite, f.Key) && f.Value.Kind == Map && fields[i].Value.Kind == Map:
+			if !slices.Contains(united, i) {
+				united = append(united, i)
+				fields[i].Value = fields[i].Value.Without()
+			}
+			fields[i].Value.Fields = append(fields[i].Value.Fields, f.Value.Fields...)
+		default:
+			b.fault(f.Line, path.Key(f.Key), "the key is given twice, first on line %d", fields[i].Line)
+		}
+	}
+	for _, i := range united {
+		fields[i].Value.Fields = b.distinct(fields[i].Value.Fields, path.Key(fields[i].Key))
+	}
+	return fields
+}
+
+// merge adds the fields of "<<" whose keys are not yet taken.
+func (b *builder) merge(fields []Field, sources []*Node, path *Path) []Field {
+	if len(sources) == 0 {
+		return fields
+	}
+	taken := map[string]bool{}
+	for _, f := range fields {
+		taken[f.Key] = true
+	}
+	for _, source := range sources {
 		if source.Kind != Map {
-			b.fault(y.Line, path, "\"<<\" merges maps, not %s", source.Kind)
+			b.fault(source.Line, path, "\"<<\" merges maps, not %s", source.Kind)
 		}
 		for _, f := range source.Fields {
-			if _, overridden := lines[f.Key]; !overridden {
-				lines[f.Key] = f.Line
-				s.node.Fields = append(s.node.Fields, f)
+			if !taken[f.Key] {
+				taken[f.Key] = true
+				fields = append(fields, f)
 			}
 		}
 	}
+	return fields
 }

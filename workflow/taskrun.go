@@ -1,0 +1,198 @@
+package workflow
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/utils/ptr"
+)
+
+// TaskRun is what became of a task, or of one of its attempts, items or hooks. It leads to the
+// others by name. For something that did not run it is zero: Phase is empty, and so is the result
+// of every method.
+//
+// +kubebuilder:object:generate=false
+type TaskRun struct {
+	Node
+
+	nodes nodesByName
+}
+
+// Root returns the run of the entrypoint. It sorts the nodes, so keep it to make many look-ups.
+func (s *Status) Root() TaskRun {
+	nodes := nodesByName(slices.SortedFunc(maps.Values(s.Nodes), func(a, b *Node) int {
+		return strings.Compare(a.Name, b.Name)
+	}))
+	// Every other name starts with the root's.
+	if len(nodes) == 0 || nodes[0].NodeFlag.Hooked {
+		return TaskRun{}
+	}
+	return TaskRun{Node: *nodes[0], nodes: nodes}
+}
+
+// Task is short for Root().Task(path).
+func (s *Status) Task(path string) TaskRun {
+	return s.Root().Task(path)
+}
+
+// Task returns a step or task of this template by name, or a nested one by a path such as
+// "deploy.migrate". In a template that was retried, it looks in the last attempt.
+func (t TaskRun) Task(path string) TaskRun {
+	for name := range strings.SplitSeq(path, ".") {
+		t = t.child(name)
+	}
+	return t
+}
+
+func (t TaskRun) child(name string) TaskRun {
+	t = t.lastAttempt()
+	if t.Type == NodeDAG {
+		if task := t.nodes.get(t.Name + "." + name); !task.NodeFlag.Hooked {
+			return task
+		}
+	}
+	for g := 0; t.Type == NodeSteps; g++ {
+		group := t.nodes.get(t.Name + "[" + strconv.Itoa(g) + "]")
+		if group.Name == "" {
+			break
+		}
+		if step := group.step(name); step.Name != "" {
+			return step
+		}
+	}
+	return TaskRun{}
+}
+
+// step returns a step of this group. A looped step has no node, so it gets one like a looped task's.
+func (t TaskRun) step(name string) TaskRun {
+	if step := t.nodes.get(t.Name + "." + name); step.Name != "" {
+		return step
+	}
+	loop := TaskRun{Node{Name: t.Name + "." + name, DisplayName: name, Type: NodeTaskGroup, Phase: Succeeded, StartedAt: t.StartedAt}, t.nodes}
+	items := loop.Items()
+	if len(items) == 0 {
+		return TaskRun{}
+	}
+	for _, item := range items {
+		if item.Phase.Unsuccessful() {
+			loop.Phase, loop.Message = item.Phase, item.Message
+		}
+	}
+	if loop.FinishedAt = t.FinishedAt; !t.Phase.Final() {
+		loop.Phase = Running
+	}
+	return loop
+}
+
+// Attempts returns the attempts in order. A task without a retry strategy is its own one attempt,
+// and one that was skipped has none.
+func (t TaskRun) Attempts() []TaskRun {
+	switch t.Type {
+	case "", NodeSkipped, NodeTaskGroup:
+		return nil
+	case NodeRetry:
+		return t.numbered(attemptSuffix)
+	}
+	return []TaskRun{t}
+}
+
+// Items returns the runs of a looped task, in the order of its list.
+func (t TaskRun) Items() []TaskRun {
+	if t.Type != NodeTaskGroup {
+		return nil
+	}
+	return t.numbered(itemSuffix)
+}
+
+// An item's label never holds a parenthesis.
+var (
+	attemptSuffix = regexp.MustCompile(`^\((\d+)\)$`)
+	itemSuffix    = regexp.MustCompile(`^\((\d+):[^)]*\)$`)
+)
+
+// numbered returns the nodes whose names are this one's and the suffix, by the number in it.
+func (t TaskRun) numbered(suffix *regexp.Regexp) []TaskRun {
+	byNumber := map[int]*Node{}
+	for _, n := range t.nodes.from(t.Name + "(") {
+		if !strings.HasPrefix(n.Name, t.Name+"(") {
+			break
+		}
+		if match := suffix.FindStringSubmatch(n.Name[len(t.Name):]); match != nil {
+			number, _ := strconv.Atoi(match[1]) // It is all digits.
+			byNumber[number] = n
+		}
+	}
+	var runs []TaskRun
+	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
+		runs = append(runs, TaskRun{*byNumber[number], t.nodes})
+	}
+	return runs
+}
+
+func (t TaskRun) lastAttempt() TaskRun {
+	if attempts := t.Attempts(); len(attempts) > 0 {
+		return attempts[len(attempts)-1]
+	}
+	return t
+}
+
+// Hook returns the run of a hook. The exit handler's name is "exit", and the workflow's own hooks
+// belong to [Status.Root].
+func (t TaskRun) Hook(name string) TaskRun {
+	if name == exitHook {
+		return t.nodes.get(t.Name + ".onExit")
+	}
+	return t.nodes.get(t.Name + ".hooks." + name)
+}
+
+// Input returns the value of an input parameter, or "".
+func (t TaskRun) Input(name string) string {
+	return valueOf(cmp.Or(t.Inputs, t.lastAttempt().Inputs).Parameter(name))
+}
+
+// Output returns the value of an output parameter, or "".
+func (t TaskRun) Output(name string) string {
+	return valueOf(t.outputs().Parameter(name))
+}
+
+// Result returns the task's result, or "". See [Outputs.Result] for when it is kept.
+func (t TaskRun) Result() string {
+	return ptr.Deref(t.outputs().Result, "")
+}
+
+// ExitCode returns the exit code of the task's main container, if it has one.
+func (t TaskRun) ExitCode() (code int, ok bool) {
+	code, err := strconv.Atoi(ptr.Deref(t.outputs().ExitCode, ""))
+	return code, err == nil
+}
+
+func (t TaskRun) outputs() *Outputs {
+	return cmp.Or(t.Outputs, t.lastAttempt().Outputs, &Outputs{})
+}
+
+func valueOf(p *Parameter) string {
+	if p == nil {
+		return ""
+	}
+	return ptr.Deref(p.Value, "")
+}
+
+// nodesByName is sorted, which puts a node's attempts and items side by side.
+type nodesByName []*Node
+
+// from returns the nodes whose names do not sort before this one.
+func (nodes nodesByName) from(name string) nodesByName {
+	i, _ := slices.BinarySearchFunc(nodes, name, func(n *Node, name string) int { return strings.Compare(n.Name, name) })
+	return nodes[i:]
+}
+
+func (nodes nodesByName) get(name string) TaskRun {
+	if rest := nodes.from(name); len(rest) > 0 && rest[0].Name == name {
+		return TaskRun{*rest[0], nodes}
+	}
+	return TaskRun{}
+}
