@@ -1,0 +1,98 @@
+package sqlstore
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/settle/settle/engine"
+)
+
+// List implements [engine.Store]. A run that this release cannot read does not fail the page: its
+// summary has at least its key, phase and format.
+func (s *Store) List(ctx context.Context, query engine.Query) (engine.Page, error) {
+	if query.Limit <= 0 {
+		query.Limit = engine.DefaultPageSize
+	}
+	statement, args, err := listStatement(query)
+	if err != nil {
+		return engine.Page{}, err
+	}
+	var page engine.Page
+	err = s.db.read(ctx, func() error {
+		page = engine.Page{}
+		return s.db.each(ctx, s.db.db.QueryContext, statement, args, func(row Row) error {
+			if len(page.Entries) == query.Limit {
+				page.Next = strconv.FormatInt(idOf(page.Entries[query.Limit-1].Version), 10)
+				return nil
+			}
+			var run storedRun
+			if err := row.Scan(run.columns()...); err != nil {
+				return err
+			}
+			entry, _ := run.summary()
+			page.Entries = append(page.Entries, entry)
+			return nil
+		})
+	})
+	if err != nil {
+		return engine.Page{}, fmt.Errorf("listing runs: %w", err)
+	}
+	return page, nil
+}
+
+// parameters are the values of a statement that is being built.
+type parameters []any
+
+// add returns the placeholder for the value.
+func (p *parameters) add(value any) string {
+	*p = append(*p, value)
+	return "$" + strconv.Itoa(len(*p))
+}
+
+// listStatement selects the IDs of a page, and one more to tell whether it is the last. Only then
+// does it read the runs.
+func listStatement(q engine.Query) (string, parameters, error) {
+	var args parameters
+	from, order := "settle_runs r", "r.id"
+	for i, name := range slices.Sorted(maps.Keys(q.Labels)) {
+		from += fmt.Sprintf(" JOIN settle_labels l%[1]d ON l%[1]d.run_id = r.id AND l%[1]d.label = %[2]s", i, args.add(label(name, q.Labels[name])))
+		order = "l0.run_id"
+	}
+	where := []string{"TRUE"}
+	if q.After != "" {
+		before, err := strconv.ParseInt(q.After, 10, 64)
+		if err != nil {
+			return "", nil, fmt.Errorf("%q is not the Next of a page", q.After)
+		}
+		where = append(where, order+" < "+args.add(before))
+	}
+	for _, c := range []struct{ column, value string }{{"namespace", q.Namespace}, {"name", q.Name}, {"owner", q.Owner}} {
+		if c.value != "" {
+			where = append(where, "r."+c.column+" = "+args.add(text(c.value)))
+		}
+	}
+	if !q.DueBy.IsZero() {
+		// Few runs are due. The sum keeps the planner from walking all of them in order instead.
+		where, order = append(where, "r.due <= "+args.add(q.DueBy.UnixMicro())), "r.id + 0"
+	}
+	limit := " DESC LIMIT " + args.add(int64(min(q.Limit, math.MaxInt32))+1)
+	ids := func(condition string) string {
+		return "SELECT id FROM (SELECT r.id FROM " + from + " WHERE " + strings.Join(where, " AND ") + condition + " ORDER BY " + order + limit + ") AS part"
+	}
+
+	// Each phase is its own walk of an index, which ends after a page.
+	var parts []string
+	for _, phase := range slices.Compact(slices.Sorted(slices.Values(q.Phases))) {
+		parts = append(parts, ids(" AND r.phase = "+args.add(text(string(phase)))))
+	}
+	if len(parts) == 0 {
+		parts = []string{ids("")}
+	}
+	return "SELECT " + summaryColumns + " FROM (" + strings.Join(parts, " UNION ALL ") + " ORDER BY id" + limit + `) AS page
+		JOIN settle_runs r ON r.id = page.id JOIN settle_definitions d ON d.run_id = page.id ORDER BY page.id DESC`, args, nil
+}

@@ -1,0 +1,171 @@
+// Package sqlstore keeps runs and records in SQLite or PostgreSQL, on the caller's *sql.DB. It
+// imports no driver.
+//
+// A save writes only the nodes that changed. No state is kept in a session, so a pooler such as
+// PgBouncer can sit in between. The names of the tables begin with "settle_".
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/workflow"
+)
+
+// Store is an [engine.Store] that supplies its own [engine.Records]. Any number of processes can
+// share one database.
+type Store struct {
+	db     *database
+	writer writer
+}
+
+// writer has the writes that differ between dialects. Each returns [sql.ErrNoRows] if it changed
+// nothing, because the name is taken or the run is not at that version.
+type writer interface {
+	create(ctx context.Context, c conn, run *change) (id int64, err error)
+	update(ctx context.Context, c conn, run *change, version int64) error
+	remove(ctx context.Context, c conn, key engine.Key, version int64) error
+}
+
+// Open returns the store in the database. It fails with [ErrNotMigrated] if the tables are missing
+// or too old, and with [engine.ErrFormat] if they are too new. The caller closes db when done.
+func Open(ctx context.Context, db *sql.DB, dialect Dialect) (*Store, error) {
+	d, err := newDatabase(ctx, db, dialect)
+	if err == nil {
+		err = d.read(ctx, func() error { return d.checkSchema(ctx) })
+	}
+	if err != nil {
+		return nil, fmt.Errorf("opening the store: %w", err)
+	}
+	if dialect == Postgres {
+		return &Store{d, postgresWriter{}}, nil
+	}
+	return &Store{d, sqliteWriter{}}, nil
+}
+
+// Create implements [engine.Store].
+func (s *Store) Create(ctx context.Context, entry engine.Entry) (int64, error) {
+	return s.create(ctx, entry, func(write func(conn) error) error { return s.db.atomically(ctx, write) })
+}
+
+func (s *Store) create(ctx context.Context, entry engine.Entry, atomically func(func(conn) error) error) (int64, error) {
+	var id int64
+	run, err := encodeNew(entry)
+	if err == nil {
+		err = atomically(func(c conn) (err error) {
+			id, err = s.writer.create(ctx, c, run)
+			return err
+		})
+	}
+	if err != nil {
+		return 0, runError(keyOf(entry), noRowsIs(engine.ErrExists, err))
+	}
+	return versionOf(id, 0), nil
+}
+
+// Get implements [engine.Store]. It returns [engine.ErrFormat] for a run of a newer release.
+func (s *Store) Get(ctx context.Context, key engine.Key) (engine.Entry, error) {
+	var entry engine.Entry
+	err := s.db.read(ctx, func() error {
+		return s.db.transact(ctx, s.db.snapshot(), func(tx *sql.Tx) (err error) {
+			if entry, err = getRun(ctx, s.db.on(tx), key); err != nil {
+				return err
+			}
+			entry.Workflow.Status.Nodes, err = s.getNodes(ctx, tx, entry.Version)
+			return err
+		})
+	})
+	if err != nil {
+		return engine.Entry{}, runError(key, err)
+	}
+	return entry, nil
+}
+
+func getRun(ctx context.Context, c conn, key engine.Key) (engine.Entry, error) {
+	var run storedRun
+	var specs []byte
+	err := c(ctx, "SELECT "+summaryColumns+`, d.specs
+		FROM settle_runs r JOIN settle_definitions d ON d.run_id = r.id
+		WHERE r.namespace = $1 AND r.name = $2`, text(key.Namespace), text(key.Name),
+	).Scan(append(run.columns(), &specs)...)
+	if err != nil {
+		return engine.Entry{}, noRowsIs(engine.ErrNotFound, err)
+	}
+	entry, err := run.summary()
+	if err != nil {
+		return engine.Entry{}, err
+	}
+	return entry, decodeSpecs(specs, entry.Workflow)
+}
+
+func (s *Store) getNodes(ctx context.Context, tx *sql.Tx, version int64) (map[string]*workflow.Node, error) {
+	var nodes map[string]*workflow.Node
+	err := s.db.each(ctx, tx.QueryContext, "SELECT node FROM settle_nodes WHERE run_id = $1", []any{idOf(version)}, func(row Row) error {
+		var data sql.RawBytes
+		node := new(workflow.Node)
+		if err := row.Scan(&data); err != nil {
+			return err
+		}
+		if err := json.Unmarshal(data, node); err != nil {
+			return fmt.Errorf("a node is damaged: %w", err)
+		}
+		if nodes == nil {
+			nodes = map[string]*workflow.Node{}
+		}
+		nodes[node.ID] = node
+		return nil
+	})
+	return nodes, err
+}
+
+// Update implements [engine.Store]. It returns [engine.ErrFormat] for a run of a newer release,
+// which would lose what this one cannot read.
+func (s *Store) Update(ctx context.Context, update engine.Update) (int64, error) {
+	key := keyOf(update.Entry)
+	run, err := encode(update)
+	if err == nil {
+		err = checkFormat(run.format)
+	}
+	if err == nil {
+		err = s.db.atomically(ctx, func(c conn) error { return s.writer.update(ctx, c, run, update.Version) })
+	}
+	if err != nil {
+		return 0, s.explain(ctx, key, err)
+	}
+	return update.Version + 1, nil
+}
+
+// Delete implements [engine.Store].
+func (s *Store) Delete(ctx context.Context, key engine.Key, version int64) error {
+	err := s.db.atomically(ctx, func(c conn) error { return s.writer.remove(ctx, c, key, version) })
+	if err != nil {
+		return s.explain(ctx, key, err)
+	}
+	return nil
+}
+
+// explain finds out why a write to a run changed nothing.
+func (s *Store) explain(ctx context.Context, key engine.Key, err error) error {
+	if errors.Is(err, sql.ErrNoRows) {
+		err = s.db.conflictOrGone(ctx, "SELECT id FROM settle_runs WHERE namespace = $1 AND name = $2", text(key.Namespace), text(key.Name))
+	}
+	return runError(key, err)
+}
+
+func (d *database) conflictOrGone(ctx context.Context, selectID string, args ...any) error {
+	err := d.read(ctx, func() error { return d.on(d.db)(ctx, selectID, args...).Scan(new(int64)) })
+	if err == nil {
+		return engine.ErrConflict
+	}
+	return noRowsIs(engine.ErrNotFound, err)
+}
+
+func keyOf(entry engine.Entry) engine.Key {
+	return engine.Key{Namespace: entry.Workflow.Namespace, Name: entry.Workflow.Name}
+}
+
+func runError(key engine.Key, err error) error { return fmt.Errorf("run %s: %w", key, err) }
