@@ -1,0 +1,147 @@
+package podbuild
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/settle/settle/internal/duration"
+	"github.com/settle/settle/k8sexec/internal/podinfo"
+	"github.com/settle/settle/k8sexec/internal/wrapper"
+	"github.com/settle/settle/workflow"
+)
+
+func fileParameters(t *workflow.Template) []wrapper.Output {
+	var files []wrapper.Output
+	for _, p := range t.Outputs.Parameters {
+		if p.ValueFrom != nil && p.ValueFrom.Path != "" {
+			files = append(files, wrapper.Output{Name: p.Name, Path: p.ValueFrom.Path})
+		}
+	}
+	return files
+}
+
+func hasFileOutputs(t *workflow.Template) bool {
+	return len(fileParameters(t)) > 0 || slices.ContainsFunc(t.Outputs.Artifacts, func(a workflow.Artifact) bool { return a.Path != "" })
+}
+
+func archivesLogs(spec *workflow.Spec, t *workflow.Template, otherwise bool) bool {
+	return ptr.Deref(cmp.Or(ptr.Deref(t.ArchiveLocation, workflow.ArtifactLocation{}).ArchiveLogs, spec.ArchiveLogs), otherwise)
+}
+
+// wrappingPurpose names what a container cannot do unless it is wrapped, or is empty.
+func wrappingPurpose(t *workflow.Template, container string, logs bool) string {
+	switch set := t.ContainerSet; {
+	case hasFileOutputs(t): // In a set, any member may write them.
+		return "output files"
+	case logs:
+		return "archiveLogs"
+	case set == nil:
+		return ""
+	case set.RetryStrategy != nil:
+		return "the containerSet's retryStrategy"
+	case slices.ContainsFunc(set.Containers, func(m workflow.SetContainer) bool {
+		return m.Name == container && len(m.Dependencies) > 0 || slices.Contains(m.Dependencies, container)
+	}):
+		return "the containerSet's dependencies"
+	}
+	return ""
+}
+
+// planTasks returns a task for each container that is to be wrapped, and gives those a command.
+func (b *builder) planTasks() ([]*wrapper.Task, error) {
+	b.info.Result = b.attempt.CaptureResult && slices.Contains(b.tasks, podinfo.Main)
+	var tasks []*wrapper.Task
+	for _, name := range b.tasks {
+		c := b.container(name)
+		purpose := wrappingPurpose(b.template, name, b.archivesLogs())
+		result := b.info.Result && name == podinfo.Main
+		if purpose == "" && !result {
+			continue
+		}
+		if err := b.resolveCommand(c); err != nil {
+			return nil, err
+		}
+		if len(c.Command) == 0 && purpose == "" {
+			continue // Its log will stand in for the result.
+		}
+		if len(c.Command) == 0 {
+			return nil, errNoCommand(c, purpose)
+		}
+		if strings.Contains(c.Command[0], "=") {
+			return nil, fmt.Errorf("container %s: the name of a command with outputs cannot contain \"=\"", name)
+		}
+		task := &wrapper.Task{Container: name, Result: result, MessagePath: cmp.Or(c.TerminationMessagePath, corev1.TerminationMessagePathDefault)}
+		if name == podinfo.Main {
+			task.Parameters = fileParameters(b.template)
+		}
+		if err := b.planMember(task); err != nil {
+			return nil, err
+		}
+		tasks = append(tasks, task)
+	}
+	return tasks, nil
+}
+
+func (b *builder) archivesLogs() bool { return archivesLogs(b.spec, b.template, b.ArchiveLogs) }
+
+// resolveCommand spells out what the runtime would run for a container that has no command.
+func (b *builder) resolveCommand(c *corev1.Container) error {
+	if len(c.Command) > 0 {
+		return nil
+	}
+	entrypoint, cmd, err := b.Entrypoint(c.Image)
+	if err != nil || len(entrypoint)+len(cmd) == 0 {
+		return err
+	}
+	if len(c.Args) == 0 {
+		entrypoint = slices.Concat(entrypoint, cmd)
+	}
+	for _, word := range entrypoint {
+		c.Command = append(c.Command, wrapper.Unexpanded(word))
+	}
+	if len(c.Command) == 0 {
+		c.Command, c.Args = c.Args, nil
+	}
+	return nil
+}
+
+func (b *builder) planMember(task *wrapper.Task) error {
+	set := b.template.ContainerSet
+	if set == nil {
+		return nil
+	}
+	for _, member := range set.Containers {
+		if member.Name == task.Container {
+			task.After = member.Dependencies
+		} else if task.Container == podinfo.Main && hasFileOutputs(b.template) {
+			task.CollectAfter = append(task.CollectAfter, member.Name)
+		}
+	}
+	var err error
+	if retry := set.RetryStrategy; retry != nil && retry.Retries != nil {
+		if task.Tries, err = strconv.Atoi(retry.Retries.String()); err != nil {
+			return fmt.Errorf("containerSet.retryStrategy.retries: %w", err)
+		}
+		if task.Pause, err = duration.Parse(cmp.Or(retry.Duration, "0")); err != nil {
+			return fmt.Errorf("containerSet.retryStrategy.duration: %w", err)
+		}
+	}
+	return nil
+}
+
+// wrap puts the wrapper in front of a container's command.
+func (b *builder) wrap(task *wrapper.Task) {
+	c := b.container(task.Container)
+	c.Command = append(b.bundle.AddPlan(c.Name, task.Plan()), c.Command...)
+	addMounts(c, binMount, runMount)
+	b.info.Wrapped = append(b.info.Wrapped, c.Name)
+	for _, p := range task.Parameters {
+		b.info.Parameters = append(b.info.Parameters, p.Name)
+	}
+}

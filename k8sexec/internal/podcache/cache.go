@@ -1,0 +1,125 @@
+// Package podcache keeps the states of the executor's pods while a watch keeps them current.
+package podcache
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/k8sexec/internal/podstate"
+)
+
+const (
+	// trust is how long an unfinished pod's state is believed without news. Reading it again after
+	// that repairs a lost event.
+	trust = 30 * time.Second
+	// jobTrust is the same for a Job without a pod, of which no event tells.
+	jobTrust = 2 * time.Second
+	// retention is how long a state is kept without news. It bounds what is kept for runs that
+	// other processes drive.
+	retention = 10 * time.Minute
+)
+
+// Cache holds pods' states by attempt. Its zero value is ready, and holds nothing until a watch
+// starts. A state that it lacks proves nothing.
+type Cache struct {
+	mu      sync.Mutex
+	entries map[podstate.Identity]entry
+	// wakers has an element for each call of Watch.
+	wakers map[*func(engine.Change)]struct{}
+}
+
+type entry struct {
+	state *podstate.State
+	seen  time.Time
+}
+
+// Get returns an attempt's state, or nil, and whether it can be believed without asking the server.
+func (c *Cache) Get(id podstate.Identity) (state *podstate.State, fresh bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e, ok := c.entries[id]
+	switch {
+	case !ok:
+		return nil, false
+	case e.state.Ended():
+		return e.state, true
+	case e.state.Pod.Name == "":
+		return e.state, time.Since(e.seen) < jobTrust
+	}
+	return e.state, time.Since(e.seen) < trust
+}
+
+// Put stores what a request that was sent at that time returned, unless there has been news since.
+// It returns the newer of the two.
+func (c *Cache) Put(state *podstate.State, asked time.Time) *podstate.State {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e, ok := c.entries[state.Identity]; ok && !e.seen.Before(asked) && !state.Ended() {
+		return e.state
+	}
+	return c.store(state)
+}
+
+// store keeps an ended pod's first outcome: its later deletion does not change that.
+func (c *Cache) store(state *podstate.State) *podstate.State {
+	if c.entries == nil {
+		return state
+	}
+	if old := c.entries[state.Identity].state; old != nil && old.Ended() && old.Pod == state.Pod {
+		kept := *old
+		kept.Deleting = old.Deleting || state.Deleting
+		state = &kept
+	}
+	c.entries[state.Identity] = entry{state, time.Now()}
+	return state
+}
+
+// Forget drops an attempt's state.
+func (c *Cache) Forget(id podstate.Identity) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.entries, id)
+}
+
+// event stores news from the watch, and passes it on.
+func (c *Cache) event(state *podstate.State) {
+	c.mu.Lock()
+	old, known := c.entries[state.Identity]
+	if !known && state.Deleting { // It was released, most likely.
+		c.mu.Unlock()
+		c.wake(engine.Change{Run: state.Run, NodeID: state.NodeID})
+		return
+	}
+	state = c.store(state)
+	c.mu.Unlock()
+	if !known || old.state.Pod != state.Pod || !reflect.DeepEqual(&old.state.Report, &state.Report) {
+		c.wake(engine.Change{Run: state.Run, NodeID: state.NodeID})
+	}
+}
+
+func (c *Cache) wake(change engine.Change) {
+	c.mu.Lock()
+	wakers := slices.Collect(maps.Keys(c.wakers))
+	c.mu.Unlock()
+	for _, wake := range wakers {
+		(*wake)(change)
+	}
+}
+
+// dropOlder drops the states that match and have had no news since that time, and returns them.
+func (c *Cache) dropOlder(limit time.Time, match func(*podstate.State) bool) []*podstate.State {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var dropped []*podstate.State
+	for id, e := range c.entries {
+		if e.seen.Before(limit) && match(e.state) {
+			delete(c.entries, id)
+			dropped = append(dropped, e.state)
+		}
+	}
+	return dropped
+}

@@ -1,0 +1,197 @@
+// Package podstate says what a pod's status means for its attempt. It makes no request, and reads
+// no clock.
+package podstate
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/k8sexec/internal/podinfo"
+	"github.com/settle/settle/k8sexec/internal/wrapper"
+	"github.com/settle/settle/taskresult"
+	"github.com/settle/settle/workflow"
+)
+
+// Bounds limit how long a pod may stay in a state from which it may never recover.
+type Bounds struct {
+	Schedule, Start, Fault, NodeLost time.Duration
+}
+
+// Identity tells an attempt from all others.
+type Identity struct {
+	RunID      string
+	Generation int
+	NodeID     string
+}
+
+// IdentityOf returns the attempt's identity.
+func IdentityOf(attempt *engine.Attempt) Identity {
+	return Identity{attempt.Run.ID, attempt.Run.Generation, attempt.NodeID}
+}
+
+// Object names a pod or a Job, and no later one of the same name.
+type Object struct {
+	Name string
+	UID  types.UID
+}
+
+// State is all that is kept of a pod. It is not changed once it is shared.
+type State struct {
+	Identity
+	Run engine.Key
+	// Pod has no name while a Job has no pod, and Job has none for a bare pod.
+	Pod, Job Object
+	Labels   map[string]string
+	Created  time.Time
+	// Admitted is when a kubelet took the pod, or zero.
+	Admitted time.Time
+	// Deleting says that the pod's deletion has begun, or is done.
+	Deleting bool
+	// Unexplained says that the pod has not started, and that only its events can say why.
+	Unexplained bool
+
+	// Report lacks the outputs that Collect describes.
+	Report taskresult.Report
+	// Collect is nil unless the pod has ended, and has more to report than an exit code.
+	Collect *Collection
+}
+
+// Collection says where an ended pod's outputs are.
+type Collection struct {
+	// Headers are the wrappers' reports.
+	Headers []Header
+	// LogIsResult says that the main container's log stands in for its standard output.
+	LogIsResult bool
+	// Uploaded are the artifacts that are stored if a report names them.
+	Uploaded []workflow.Artifact
+	// Culprit is the container that the failure's message is about.
+	Culprit string
+}
+
+// Header is the start of one container's report.
+type Header struct {
+	wrapper.Header
+	Container string
+}
+
+// Ended reports whether nothing of the pod runs any more.
+func (s *State) Ended() bool { return s.Report.Stage == taskresult.Ended }
+
+// Vanished returns the state of a pod that is known to be gone.
+func (s *State) Vanished() *State {
+	gone := *s
+	gone.Deleting = true
+	if !s.Ended() {
+		report := &gone.Report
+		report.Stage, report.Phase, report.Ready, report.Deadline = taskresult.Ended, workflow.Error, false, time.Time{}
+		report.Disrupted = cmp.Or(report.Disrupted, deleted)
+		report.Message = report.Disrupted
+	}
+	return &gone
+}
+
+// reading is a pod, and what is known about it before its status is judged.
+type reading struct {
+	*corev1.Pod
+	info   podinfo.Info
+	bounds Bounds
+	state  *State
+}
+
+// Read returns the state of a pod, or nil if it is not an attempt.
+func Read(pod *corev1.Pod, bounds Bounds) *State {
+	info, ok := podinfo.Of(pod)
+	if !ok {
+		return nil
+	}
+	state := newState(pod, info)
+	state.Pod = Object{pod.Name, pod.UID}
+	if job := pod.Labels[podinfo.LabelJob]; job != "" {
+		state.Job.Name = job
+		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+			state.Job.UID = owner.UID
+		}
+	}
+	if pod.Spec.NodeName != "" && pod.Status.StartTime != nil {
+		state.Admitted = pod.Status.StartTime.Time
+	}
+	state.Report.Host, state.Report.IP = pod.Spec.NodeName, pod.Status.PodIP
+	r := reading{Pod: pod, info: info, bounds: bounds, state: state}
+	state.Report.Grace = r.grace()
+	if r.ended() {
+		r.judge()
+	} else {
+		r.progress()
+	}
+	r.describeMembers()
+	return state
+}
+
+func newState(object metav1.Object, info podinfo.Info) *State {
+	run := podinfo.RunOf(object)
+	return &State{
+		Identity: Identity{run.ID, info.Generation, info.NodeID},
+		Run:      run.Key, Labels: object.GetLabels(),
+		Created: object.GetCreationTimestamp().Time, Deleting: object.GetDeletionTimestamp() != nil,
+		Report: taskresult.Report{NodeID: info.NodeID},
+	}
+}
+
+// grace is at least a second, because zero would mean the engine's default.
+func (r reading) grace() time.Duration {
+	seconds := ptr.Deref(r.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	return time.Duration(max(1, seconds)) * time.Second
+}
+
+// statuses are those of all containers, in the order in which they start.
+func (r reading) statuses() []corev1.ContainerStatus {
+	if len(r.Status.InitContainerStatuses) == 0 {
+		return r.Status.ContainerStatuses
+	}
+	return slices.Concat(r.Status.InitContainerStatuses, r.Status.ContainerStatuses)
+}
+
+// container is the state of one that is not an init container.
+func (r reading) container(name string) corev1.ContainerState {
+	for i := range r.Status.ContainerStatuses {
+		if status := &r.Status.ContainerStatuses[i]; status.Name == name {
+			return status.State
+		}
+	}
+	return corev1.ContainerState{}
+}
+
+func (r reading) condition(kind corev1.PodConditionType) corev1.PodCondition {
+	for _, condition := range r.Status.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+// header is the start of the report with which a wrapped container ended.
+func (r reading) header(name string) (wrapper.Header, bool) {
+	ended := r.container(name).Terminated
+	if ended == nil || !slices.Contains(r.info.Wrapped, name) {
+		return wrapper.Header{}, false
+	}
+	header, ok := wrapper.ParseHeader(ended.Message)
+	return header, ok && header.ExitCode == ended.ExitCode
+}
+
+// explain joins those parts of a message that are not empty.
+func explain(parts ...string) string {
+	for i := range parts {
+		parts[i] = strings.TrimSpace(parts[i])
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
+}

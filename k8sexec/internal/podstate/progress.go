@@ -1,0 +1,147 @@
+package podstate
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/settle/settle/k8sexec/internal/podinfo"
+	"github.com/settle/settle/taskresult"
+)
+
+const (
+	// deletionSlack is how long a kubelet may take to confirm a deletion whose grace period is over.
+	deletionSlack = 30 * time.Second
+	// orphanSlack is how long containers get to notice that a wrapper which they await has died.
+	orphanSlack = 10 * time.Second
+)
+
+// progress describes a pod that has not ended, and bounds every state that it could be stuck in.
+func (r reading) progress() {
+	report := &r.state.Report
+	report.Stage = taskresult.Pending
+	if r.began() {
+		report.Stage = taskresult.Running
+	}
+	switch {
+	case r.state.Deleting:
+		report.Disrupted = r.deletion()
+		report.Message, report.Deadline = report.Disrupted, r.DeletionTimestamp.Add(deletionSlack)
+	case r.lost(), r.unscheduled(), r.orphaned(), r.faulty(), r.starting():
+	default:
+		report.Ready = report.Stage == taskresult.Running && r.ready()
+	}
+}
+
+// stuck gives up on the pod a while after an instant, unless that is unknown. It returns true.
+func (r reading) stuck(message string, since time.Time, bound time.Duration) bool {
+	r.state.Report.Message = message
+	if !since.IsZero() {
+		r.state.Report.Deadline = since.Add(bound)
+	}
+	return true
+}
+
+func (r reading) began() bool {
+	return r.Status.Phase == corev1.PodRunning && len(r.Status.ContainerStatuses) == 0 ||
+		slices.ContainsFunc(r.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
+			return s.Name != podinfo.Upload && (s.State.Running != nil || s.State.Terminated != nil)
+		})
+}
+
+func (r reading) ready() bool {
+	if status := r.condition(corev1.PodReady).Status; status != "" {
+		return status == corev1.ConditionTrue
+	}
+	statuses := r.Status.ContainerStatuses
+	return len(statuses) > 0 && !slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return !s.Ready })
+}
+
+// lost recognises the work of the node controller, which marks a silent node's pods as not ready,
+// and leaves the rest of their status as the kubelet last wrote it.
+func (r reading) lost() bool {
+	ready := r.condition(corev1.PodReady)
+	marked := ready.Status == corev1.ConditionFalse && ready.Reason != "ReadinessGatesNotReady" &&
+		r.condition(corev1.ContainersReady).Status == corev1.ConditionTrue
+	if !marked && r.Status.Phase != corev1.PodUnknown {
+		return false
+	}
+	return r.stuck("the pod's node does not respond", cmp.Or(ready.LastTransitionTime.Time, r.state.Created), r.bounds.NodeLost)
+}
+
+func (r reading) unscheduled() bool {
+	if r.Spec.NodeName != "" || len(r.statuses()) > 0 || r.Status.Phase == corev1.PodRunning {
+		return false
+	}
+	scheduled := r.condition(corev1.PodScheduled)
+	return r.stuck(cmp.Or(explain(scheduled.Reason, scheduled.Message), "the pod is not scheduled"), r.state.Created, r.bounds.Schedule)
+}
+
+// orphaned finds a wrapper that ended without a report while others await it. If it never ran,
+// nothing in the pod tells them.
+func (r reading) orphaned() bool {
+	for _, name := range r.info.Wrapped {
+		ended := r.container(name).Terminated
+		if _, reported := r.header(name); ended != nil && !reported && r.awaited(name) {
+			return r.stuck(r.exitMessage(name, ended), cmp.Or(ended.FinishedAt.Time, r.state.Created), orphanSlack)
+		}
+	}
+	return false
+}
+
+func (r reading) awaited(name string) bool {
+	return len(r.info.Artifacts)+len(r.info.Parameters) > 0 ||
+		slices.ContainsFunc(r.info.Members, func(m podinfo.Member) bool { return slices.Contains(m.After, name) })
+}
+
+// faulty finds a container that the kubelet has failed to start.
+func (r reading) faulty() bool {
+	for _, status := range r.statuses() {
+		waiting := status.State.Waiting
+		if waiting == nil {
+			continue
+		}
+		message := explain(status.Name, waiting.Reason, waiting.Message)
+		switch waiting.Reason {
+		case "", "ContainerCreating", "PodInitializing":
+		case "InvalidImageName", "ErrImageNeverPull":
+			return r.stuck(message, r.state.Created, 0)
+		case "CrashLoopBackOff":
+			if !r.began() { // Later, a sidecar's failure is judged when the task ends.
+				return r.stuck(message, r.lastStep(), r.bounds.Fault)
+			}
+		default:
+			return r.stuck(message, r.lastStep(), r.bounds.Fault)
+		}
+	}
+	return false
+}
+
+// starting finds a pod on which the kubelet is still at work. An init container's time is the
+// task's own, and has no bound here.
+func (r reading) starting() bool {
+	for _, status := range r.Status.InitContainerStatuses {
+		if status.State.Running != nil && !slices.Contains(r.info.Sidecars, status.Name) {
+			return r.stuck("init container "+status.Name+" is running", time.Time{}, 0)
+		}
+	}
+	waiting := slices.IndexFunc(r.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Waiting != nil })
+	if waiting < 0 && r.began() {
+		return false
+	}
+	r.state.Unexplained = true
+	return r.stuck("the pod's containers are not created yet", r.lastStep(), r.bounds.Start)
+}
+
+// lastStep is when the pod last came nearer to running.
+func (r reading) lastStep() time.Time {
+	times := []time.Time{r.state.Created, r.state.Admitted, r.condition(corev1.PodScheduled).LastTransitionTime.Time}
+	for _, status := range r.Status.InitContainerStatuses {
+		if ended := status.State.Terminated; ended != nil && !slices.Contains(r.info.Sidecars, status.Name) {
+			times = append(times, ended.FinishedAt.Time)
+		}
+	}
+	return slices.MaxFunc(times, time.Time.Compare)
+}

@@ -1,0 +1,138 @@
+// Package wrapper holds the shell scripts that run around a task's command and move its artifacts,
+// the way they reach a pod, and the format of what they report.
+//
+// An init container copies a static busybox to [BinDir], and unpacks a [Bundle] beside it. Each
+// container that needs help then runs a [Plan] from there.
+package wrapper
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	_ "embed" // for the scripts
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// The mount points of the two volumes. Only the init container can write to BinDir.
+const (
+	BinDir = "/settle/bin"
+	RunDir = "/settle/run"
+)
+
+// MaxFiles is the most bytes of scripts and raw artifacts that one pod can carry.
+const MaxFiles = 768 << 10
+
+// MaxArgument is the kernel's limit on one argument, or on one NAME=value of the environment.
+const MaxArgument = 128<<10 - 1
+
+var (
+	//go:embed common.sh
+	common string
+	//go:embed task.sh
+	task string
+	//go:embed transfer.sh
+	transfer string
+)
+
+// Plan is a script of plain calls to the functions of task.sh or transfer.sh.
+type Plan struct {
+	library, source string
+	calls           strings.Builder
+}
+
+// NewTask starts a plan that runs a task's command.
+func NewTask() *Plan { return &Plan{library: "task.sh", source: task} }
+
+// NewTransfer starts a plan that moves artifacts.
+func NewTransfer() *Plan { return &Plan{library: "transfer.sh", source: transfer} }
+
+// Word is an argument of a call, in the shell's syntax.
+type Word string
+
+// Arguments stands for the arguments that the plan is run with.
+const Arguments Word = `"$@"`
+
+// Text is a word that the shell takes literally.
+func Text[T string | int | bool](value T) Word {
+	return Word("'" + strings.ReplaceAll(fmt.Sprint(value), "'", `'\''`) + "'")
+}
+
+// Call adds a step.
+func (p *Plan) Call(function string, words ...Word) {
+	p.calls.WriteString(function)
+	for _, word := range words {
+		p.calls.WriteString(" " + string(word))
+	}
+	p.calls.WriteByte('\n')
+}
+
+// Bundle is the files of [BinDir].
+type Bundle struct {
+	files []file
+	size  int
+}
+
+type file struct{ name, content string }
+
+// Empty reports whether nothing was added.
+func (b *Bundle) Empty() bool { return len(b.files) == 0 }
+
+// AddFile adds a script's source or a raw artifact.
+func (b *Bundle) AddFile(name, content string) error {
+	if b.size += len(content); b.size > MaxFiles {
+		return fmt.Errorf("the script and raw artifacts have %d bytes, and a pod can carry %d: pass large data as an artifact", b.size, MaxFiles)
+	}
+	b.files = append(b.files, file{name, content})
+	return nil
+}
+
+// AddPlan adds a container's plan, and returns the command that runs it.
+func (b *Bundle) AddPlan(container string, plan *Plan) []string {
+	if !slices.ContainsFunc(b.files, func(f file) bool { return f.name == plan.library }) {
+		b.files = append(b.files, file{plan.library, common + plan.source})
+	}
+	name := container + ".plan"
+	b.files = append(b.files, file{name, `. "${0%/*}/` + plan.library + "\"\n" + plan.calls.String() + "exit 0\n"})
+	return []string{BinDir + "/busybox", "sh", BinDir + "/" + name}
+}
+
+// install is the init container's script. Its $0 is the directory, and its arguments the bundle.
+const install = `set -eo pipefail; cp /bin/busybox "$0"; printf %s "$@" | base64 -d | tar -xzof - -C "$0"`
+
+// compressors are reused because each holds a megabyte.
+var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
+// Install returns the command, for a busybox image, that fills [BinDir]. It holds nothing that a
+// kubelet would expand, and no argument that the kernel would refuse.
+func (b *Bundle) Install() ([]string, error) {
+	var packed bytes.Buffer
+	compressor := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(compressor)
+	compressor.Reset(&packed)
+	archive := tar.NewWriter(compressor)
+	for _, f := range b.files {
+		if err := archive.WriteHeader(&tar.Header{Name: f.name, Mode: 0o755, Size: int64(len(f.content))}); err != nil {
+			return nil, err
+		}
+		if _, err := archive.Write([]byte(f.content)); err != nil {
+			return nil, err
+		}
+	}
+	if err := errors.Join(archive.Close(), compressor.Close()); err != nil {
+		return nil, err
+	}
+	command := []string{"/bin/sh", "-c", install, BinDir}
+	for chunk := range slices.Chunk(base64.StdEncoding.AppendEncode(nil, packed.Bytes()), MaxArgument) {
+		command = append(command, string(chunk))
+	}
+	return command, nil
+}
+
+// Unexpanded is the text as a container's command or environment must hold it, for the kubelet to
+// pass it on unchanged.
+func Unexpanded(text string) string { return strings.ReplaceAll(text, "$", "$$") }

@@ -1,0 +1,86 @@
+package wrapper
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+)
+
+// ExitDependency is the exit code of a container set's member whose dependency did not succeed.
+const ExitDependency = 64
+
+// Task says what the wrapper does around one container's command.
+type Task struct {
+	Container string
+	// MessagePath is the container's terminationMessagePath, and Containers the number in its pod.
+	MessagePath string
+	Containers  int
+	// After names the containers that must succeed first.
+	After []string
+	// Tries, if above one, is how often a failing command is run, with Pause between.
+	Tries int
+	Pause time.Duration
+
+	Result bool
+	// Log, if not nil, is the artifact that keeps all output. It has no path.
+	Log *Output
+	// CollectAfter names the containers that must end before files are collected.
+	CollectAfter []string
+	Parameters   []Output
+	Artifacts    []Output
+}
+
+// Output is a parameter or an artifact.
+type Output struct {
+	Name, Path string
+	// Number tells a pod's artifacts apart, and Packing says how one is handed to the uploader.
+	Number  int
+	Packing Packing
+}
+
+// Packing names the function of task.sh that hands an artifact over.
+type Packing string
+
+// The packings.
+const (
+	AsTar Packing = "as_tar"
+	AsIs  Packing = "as_is"
+	// InDirectory copies into a new directory, for the uploader to zip.
+	InDirectory Packing = "in_directory"
+)
+
+// Handover is where, under [RunDir], a container leaves an artifact for the uploader.
+func Handover(container string, number int) string {
+	return fmt.Sprintf("%s/artifact%d", container, number)
+}
+
+// Plan returns the plan, which takes the command as its arguments.
+func (t *Task) Plan() *Plan {
+	plan := NewTask()
+	plan.Call("begin", Text(t.Container), Text(t.MessagePath), Text(InlineLimit(t.Containers)))
+	for _, name := range t.After {
+		plan.Call("after", Text(name))
+	}
+	if t.Result {
+		plan.Call("keep_result", Text(MaxOutput+len("\n")))
+	}
+	if t.Log != nil {
+		plan.Call("keep_log", Text(t.Log.Number))
+	}
+	plan.Call("execute", Text(t.Tries), Text(strconv.FormatFloat(t.Pause.Seconds(), 'f', -1, 64)), Arguments)
+	for _, name := range t.CollectAfter {
+		plan.Call("await", Text(name), "ran")
+	}
+	for _, p := range t.Parameters {
+		// One byte more than the longest value and its newline shows that a file is too long.
+		plan.Call("parameter", Text(p.Name), Text(p.Path), Text(MaxOutput+2))
+	}
+	for _, a := range t.Artifacts {
+		plan.Call("artifact", Text(a.Name), Text(a.Number), Text(a.Path), Word(a.Packing))
+	}
+	if t.Log != nil {
+		plan.Call("record", "artifact", Text(t.Log.Name), "/dev/null")
+	}
+	plan.Call("report")
+	return plan
+}
