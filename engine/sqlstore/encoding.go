@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"database/sql"
 	"encoding/json"
@@ -181,10 +182,14 @@ func (r *storedRun) summary() (engine.Entry, error) {
 
 	if err != nil {
 		err = fmt.Errorf("its status is damaged: %w", err)
-		wf.Status = workflow.Status{Phase: workflow.Phase(untext(r.phase)), Settle: &workflow.State{Version: r.format}}
 	}
 	if newer := checkFormat(r.format); newer != nil {
 		err = newer
+	}
+	wf.Status.Phase = workflow.Phase(untext(r.phase))
+	if r.format != 0 {
+		wf.Status.Settle = cmp.Or(wf.Status.Settle, new(workflow.State))
+		wf.Status.Settle.Version = r.format
 	}
 	entry := engine.Entry{Workflow: wf, Version: versionOf(r.id, r.revision), Owner: untext(r.owner.String)}
 	if r.due.Valid {
