@@ -30,22 +30,11 @@ func corpus(t *testing.T, pattern string) []workflow.File {
 	return files
 }
 
-func lookupIn(templates ...*workflow.WorkflowTemplate) workflow.Options {
-	return workflow.Options{Lookup: func(ref workflow.ResourceRef) (*workflow.WorkflowTemplate, error) {
-		for _, t := range templates {
-			if t.Name == ref.Name && ref.ClusterScope == (t.Kind == "ClusterWorkflowTemplate") {
-				return t, nil
-			}
-		}
-		return nil, nil
-	}}
-}
-
 func TestRecordedWorkflowsAreValid(t *testing.T) {
 	library := corpus(t, "library/templates/*.yaml")
 	for _, folder := range []string{"incidents", "reports", "examples", "extended", "controller"} {
 		for _, file := range corpus(t, folder+"/*.yaml") {
-			b, err := workflow.ParseFiles(append(library, file)...)
+			b, err := workflow.ParseFiles(append([]workflow.File{file}, library...)...)
 			if assert.NoError(t, err) {
 				_, err = workflow.Resolve(b.Workflows[0], lookupIn(b.Templates...))
 				assert.NoError(t, err)
@@ -59,13 +48,13 @@ func TestArgoExamplesPassLintOrAreRefusedByName(t *testing.T) {
 		`field "(executorPlugins|data|database|artifactGC|event|gcs|azure|oss|hdfs|artifactory|git|plugin|auth)"|location http for an output)`)
 	library, err := workflow.ParseFiles(corpus(t, "library/templates/*.yaml")...)
 	require.NoError(t, err)
-	files := corpus(t, "lint/*.yaml")
-	for _, file := range files {
+	examples := corpus(t, "lint/*.yaml")
+	for _, file := range examples {
 		if b, err := workflow.ParseFiles(file); err == nil {
 			library.Templates = append(library.Templates, b.Templates...)
 		}
 	}
-	for _, file := range files {
+	for _, file := range examples {
 		b, err := workflow.ParseFiles(file)
 		if err != nil {
 			for _, p := range problems(t, err) {
@@ -77,11 +66,4 @@ func TestArgoExamplesPassLintOrAreRefusedByName(t *testing.T) {
 			assert.True(t, p.Warning, p.String())
 		}
 	}
-}
-
-func problems(t *testing.T, err error) []workflow.Problem {
-	t.Helper()
-	var invalid *workflow.ValidationError
-	require.ErrorAs(t, err, &invalid)
-	return invalid.Problems
 }

@@ -50,7 +50,6 @@ func decodingRules() map[reflect.Type]document.Rule {
 			"createBucketIfNotPresent": "buckets are not created; create it first",
 			"encryptionOptions":        "no encryption is requested; set the bucket's default encryption",
 			"caSecret":                 "no extra authority is trusted; put it in the artifact image",
-			"addressingStyle":          "the style follows from the endpoint; remove it",
 		}},
 		reflect.TypeFor[HTTPArtifact](): {Refused: map[string]string{
 			"auth": "downloads do not log in; send an Authorization header",

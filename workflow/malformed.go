@@ -26,28 +26,41 @@ type Malformed struct {
 // reports.
 func (s *Spec) UnmarshalJSON(data []byte) error {
 	type plain Spec
-	*s = Spec{}
-	// Nearly every spec is in its canonical form, which needs no tree.
-	if unknown, err := strictjson.UnmarshalStrict(data, (*plain)(s)); err == nil && len(unknown) == 0 {
+	if *s = (Spec{}); decodeCanonical(data, (*plain)(s)) {
 		return nil
 	}
 	*s = Spec{}
-	if faults := decodeSpec(data, s); len(faults) > 0 {
-		var r report
-		for _, f := range faults {
-			r.add(Problem{Path: f.Path.String(), Message: f.Message})
-		}
-		s.Malformed = &Malformed{JSON: bytes.Clone(data), Cause: r.err().Error()}
+	if faults := decodeWritten(data, "spec", s); len(faults) > 0 {
+		s.Malformed = &Malformed{JSON: bytes.Clone(data), Cause: describeFaults(faults)}
 	}
 	return nil
 }
 
-func decodeSpec(data []byte, into *Spec) []document.Fault {
+// decodeCanonical is the quick way to read JSON that is as this package writes it, which nearly
+// all is. It reports whether it was.
+func decodeCanonical(data []byte, into any) bool {
+	if document.HasLongExponent(data) {
+		return false
+	}
+	unknown, err := strictjson.UnmarshalStrict(data, into)
+	return err == nil && len(unknown) == 0
+}
+
+// decodeWritten reads the JSON of the named field as people write it.
+func decodeWritten(data []byte, field string, into any) []document.Fault {
 	documents, faults := document.Read(data)
 	for _, d := range documents {
-		faults = append(faults, document.Decode(d, place{}.key("spec").path, into, decodingRules())...)
+		faults = append(faults, document.Decode(d, place{}.key(field).path, into, decodingRules())...)
 	}
 	return faults
+}
+
+func describeFaults(faults []document.Fault) string {
+	var invalid ValidationError
+	for _, f := range faults {
+		invalid.Problems = append(invalid.Problems, Problem{Path: f.Path.String(), Message: f.Message})
+	}
+	return invalid.Error()
 }
 
 // MarshalJSON writes the spec or, if it is malformed, what it was read from.
@@ -62,21 +75,36 @@ func (s Spec) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON reads a status, and skips the fields that only Argo writes. It never fails: it
 // sets Malformed.
 func (s *Status) UnmarshalJSON(data []byte) error {
-	type plain Status
 	*s = Status{}
-	var cause string
-	if err := strictjson.UnmarshalCaseSensitivePreserveInts(data, (*plain)(s)); err != nil {
-		cause = err.Error()
-	} else if s.StoredSpec != nil && s.StoredSpec.Malformed != nil {
-		cause = "the stored " + s.StoredSpec.Malformed.Cause
-	}
-	if dropNil(s.Nodes)+dropNil(s.StoredTemplates) > 0 {
-		cause = "a node or stored template is null"
-	}
-	if cause != "" {
+	if cause := s.decode(data); cause != "" {
 		s.Malformed = &Malformed{JSON: bytes.Clone(data), Cause: cause}
 	}
+	dropNil(s.Nodes)
+	dropNil(s.StoredTemplates)
 	return nil
+}
+
+func (s *Status) decode(data []byte) (cause string) {
+	type plain Status
+	wire := struct {
+		*plain
+		Templates json.RawMessage `json:"storedTemplates"`
+	}{plain: (*plain)(s)}
+	if err := strictjson.UnmarshalCaseSensitivePreserveInts(data, &wire); err != nil {
+		return err.Error()
+	}
+	if wire.Templates != nil && !decodeCanonical(wire.Templates, &s.StoredTemplates) {
+		if faults := decodeWritten(wire.Templates, "storedTemplates", &s.StoredTemplates); len(faults) > 0 {
+			return describeFaults(faults)
+		}
+	}
+	switch {
+	case s.StoredSpec != nil && s.StoredSpec.Malformed != nil:
+		return "the stored " + s.StoredSpec.Malformed.Cause
+	case dropNil(s.Nodes)+dropNil(s.StoredTemplates) > 0:
+		return "a node or stored template is null"
+	}
+	return ""
 }
 
 func dropNil[V any](m map[string]*V) (dropped int) {

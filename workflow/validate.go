@@ -102,6 +102,11 @@ func (v *validator) checkWorkflow(wf *Workflow) {
 func (v *validator) checkWorkflowTemplate(t *WorkflowTemplate) {
 	at := place{origin: t.origin, label: t.ref().label()}
 	v.open = true
+	for _, key := range []string{AnnotationVerdict, AnnotationOnFailure} {
+		if _, ok := t.Annotations[key]; ok {
+			v.warnf(at.key("metadata", "annotations", key), "has no effect here; put it in spec.workflowMetadata.annotations")
+		}
+	}
 	if t.Name == "" && t.GenerateName == "" {
 		v.errorf(at.key("metadata", "name"), "is required")
 	}
@@ -154,7 +159,7 @@ func (v *validator) wellFormed(spec *Spec, at place) bool {
 	if spec.Malformed == nil {
 		return true
 	}
-	faults := decodeSpec(spec.Malformed.JSON, &Spec{})
+	faults := decodeWritten(spec.Malformed.JSON, "spec", &Spec{})
 	for _, f := range faults {
 		v.errorf(place{label: at.label, path: f.Path}, "%s", f.Message)
 	}

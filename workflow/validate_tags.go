@@ -146,7 +146,7 @@ func (v *validator) unresolved(ref expression.Ref, s scope) (why string, certain
 }
 
 // unknownIn returns why, with a hint, unless the name is known. A reference that is partial, or in
-// an expression, may also lead to the map that holds a name, or into a name's value.
+// an expression, may also lead to the map that holds a name.
 func (v *validator) unknownIn(known names, ref expression.Ref, name, why string) string {
 	if known[name] || ref.Partial {
 		return ""
@@ -156,7 +156,7 @@ func (v *validator) unknownIn(known names, ref expression.Ref, name, why string)
 			return ""
 		}
 		for k := range known {
-			if strings.HasPrefix(k, name+".") || strings.HasPrefix(name, k+".") {
+			if strings.HasPrefix(k, name+".") {
 				return ""
 			}
 		}

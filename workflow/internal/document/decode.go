@@ -1,6 +1,7 @@
 package document
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -83,12 +84,17 @@ func (d *decoder) decode(n *Node, path *Path, v reflect.Value) {
 }
 
 func (d *decoder) decodeItself(n *Node, path *Path, u json.Unmarshaler) {
-	switch err := u.UnmarshalJSON(n.JSON()).(type) { //nolint:errorlint // A wrapped error has more to say.
+	data := n.JSON()
+	if isCostlyQuantity(u, data) {
+		d.fault(n.Line, path, "%s is out of range for a quantity", Quote(n.Text))
+		return
+	}
+	switch err := u.UnmarshalJSON(data).(type) { //nolint:errorlint // A wrapped error has more to say.
 	case nil:
 	case *json.UnmarshalTypeError:
 		d.mismatch(n, path, describe(err.Type))
 	default:
-		d.fault(n.Line, path, "%s is not valid: %.200s", Quote(string(n.JSON())), err)
+		d.fault(n.Line, path, "%s is not valid: %.200s", Quote(cmp.Or(n.Text, string(data))), err)
 	}
 }
 
@@ -185,10 +191,10 @@ func (d *decoder) decodeStruct(n *Node, path *Path, v reflect.Value) {
 		at := path.Key(f.Key)
 		if index, ok := fields.byName[f.Key]; ok {
 			d.decode(f.Value, at, v.FieldByIndex(index))
-		} else if reason, ok := rule.Refused[f.Key]; ok {
-			d.fault(f.Line, at, "Settle refuses the field %q: %s", f.Key, reason)
-		} else {
+		} else if reason, ok := rule.Refused[f.Key]; !ok {
 			d.decodeUnknown(f, at, v, fields)
+		} else if unset := f.Value.Kind == Null || f.Value.Kind == Bool && !booleans[strings.ToLower(f.Value.Text)]; !unset {
+			d.fault(f.Line, at, "Settle refuses the field %q: %s", f.Key, reason)
 		}
 	}
 }

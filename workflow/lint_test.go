@@ -1,0 +1,54 @@
+package workflow_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/settle/settle/workflow"
+)
+
+func TestLintLeavesParametersToTheCaller(t *testing.T) {
+	b := parseFiles(t, "w", clean+"  arguments: {parameters: [{name: later}]}", "t", object("WorkflowTemplate", "t", `
+entrypoint: a
+templates: [{name: a, inputs: {parameters: [{name: p}]}, container: {image: "{{workflow.parameters.image}}"}}]`))
+	assert.Empty(t, workflow.Lint(b, workflow.Options{}))
+	assert.ErrorContains(t, workflow.Validate(b.Workflows[0], workflow.Options{}), `"later" needs a value`)
+}
+
+func TestLintReportsATemplatesProblemOnce(t *testing.T) {
+	b := parseFiles(t, "w", calling("{name: lib, template: broken, clusterScope: true}"), "lib", library)
+	found := workflow.Lint(b, workflow.Options{})
+	if assert.Len(t, found, 1) {
+		assert.Contains(t, found[0].String(), "lib:14: spec.templates[1]: needs one of")
+	}
+}
+
+func TestLintWarnsOfDifferencesFromArgo(t *testing.T) {
+	const pod, retried = "container: {image: i}, ", "inline: {container: {image: i}, retryStrategy: {limit: 1}}"
+	for text, want := range map[string]string{
+		withMain("plugin: {f: {}}"):                                       "plugin: Settle calls a Go function",
+		withMain(pod + "synchronization: {mutex: {name: m}}"):             "synchronization.mutex: Argo 4 refuses this spelling",
+		withMain(pod + "retryStrategy: {backoff: {duration: 1}}"):         "without a limit, Argo retries at once",
+		withMain(pod + "pendingTimeout: 1m, retryStrategy: {}"):           "pendingTimeout: Argo does not enforce this",
+		withMain("container: {image: '{{=inputs.parameters.p}}'}"):        "inputs.parameters.p has no value",
+		withMain("steps: [[{name: a, template: run, withItems: []}]]"):    "an empty list is no loop",
+		withMain("failFast: true, steps: [[{name: a, " + retried + "}]]"): "on Argo, failFast reacts",
+
+		withMain("dag: {tasks: [{name: a, onExit: run, " + retried + "}, {name: b, template: run, depends: a}]}"):                     "Argo can report the dag as Succeeded",
+		withMain("dag: {tasks: [{name: a, template: run}, {name: b, template: run, dependencies: [a], continueOn: {failed: true}}]}"): "Argo lets this excuse that failure",
+
+		clean + "  hooks: {exit: {template: b, expression: 'true'}}":                                                 "Argo ignores this, and always runs the hook",
+		strings.Replace(clean, "name: w", "annotations: {settle/verdict: strict}", 1):                                "Argo ignores this annotation",
+		strings.Replace(clean, "name: w", "name: "+strings.Repeat("w", 64), 1):                                       "Argo refuses a name of more than 63",
+		strings.Replace(object("WorkflowTemplate", "t", "{}"), "t}", "t, annotations: {settle/verdict: strict}}", 1): "has no effect here",
+		largeDAG(201, chain): "more than 200 tasks",
+	} {
+		found := workflow.Lint(parseFiles(t, "f", text), workflow.Options{})
+		if assert.Len(t, found, 1, text) {
+			assert.True(t, found[0].Warning)
+			assert.Contains(t, found[0].String(), want)
+		}
+	}
+}
