@@ -32,7 +32,7 @@ func (t *Table) Admit(ctx context.Context, now time.Time, run Run, quota Quota) 
 	if settings.Limit <= 0 {
 		return Outcome{}, nil
 	}
-	v, admitted, err := t.ask(ctx, now, key, settings, waiter{party: party{Run: run, Quota: quota}})
+	v, admitted, err := t.ask(ctx, now, key, settings, waiter{party: party{Run: run, Quota: quota}, Present: true})
 	if err != nil {
 		return Outcome{}, err
 	}

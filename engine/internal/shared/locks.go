@@ -23,7 +23,8 @@ func lockKey(lock machine.Lock) Key {
 // Acquire answers a [machine.AskLocks]: it takes all the locks, or queues the node for all of them.
 // Limits has the limit of each lock, which is 1 for a mutex.
 func (t *Table) Acquire(ctx context.Context, now time.Time, run Run, q machine.Question, limits []int) (Outcome, error) {
-	a := acquisition{table: t, now: now, waiter: waiter{party: party{Run: run, Node: q.NodeID}}}
+	a := acquisition{table: t, now: now, stamps: map[machine.Lock]string{}}
+	a.waiter = waiter{party: party{Run: run, Node: q.NodeID}, Present: true}
 	for i, lock := range q.Locks {
 		a.locks = append(a.locks, wanted{lock, limits[i]})
 	}
@@ -63,20 +64,21 @@ func (t *Table) Release(ctx context.Context, now time.Time, run Run, nodeID stri
 // acquisition takes several records as if at once. It takes them in one order, and gives them back
 // if one is refused.
 //
-// A former owner of the run may be doing the same for the same node. So each gives back only what
-// bears its own stamp, and the one that gets the last lock stamps the others again before it relies
-// on them.
+// A former owner of the run may be doing the same for the same node. So a lock is given back only
+// if its stamp has not changed since before the refusal, and whoever gets the last lock stamps them
+// all again before it relies on them.
 type acquisition struct {
-	table   *Table
-	now     time.Time
-	waiter  waiter
-	locks   []wanted
+	table  *Table
+	now    time.Time
+	waiter waiter
+	locks  []wanted
+	// stamps are those that the node's locks had when they were last seen.
+	stamps  map[machine.Lock]string
 	outcome Outcome
 }
 
 // try reports whether it came to an answer.
 func (a *acquisition) try(ctx context.Context) (bool, error) {
-	var stamps []string
 	var wake []Run
 	for _, w := range a.locks {
 		v, taken, err := a.table.ask(ctx, a.now, lockKey(w.lock), gate{Limit: w.limit}, a.waiter)
@@ -85,16 +87,22 @@ func (a *acquisition) try(ctx context.Context) (bool, error) {
 		}
 		a.outcome.Wake = append(a.outcome.Wake, v.wakeAfterRefusal()...)
 		if taken == nil {
-			return true, a.refuse(ctx, stamps, v.gate)
+			if done, err := a.giveBack(ctx, w); !done || err != nil {
+				return false, err
+			}
+			return true, a.refuse(ctx, w.lock, v.gate)
 		}
-		stamps, wake = append(stamps, taken.Stamp), append(wake, v.wake()...)
+		a.stamps[w.lock], wake = taken.Stamp, append(wake, v.wake()...)
 	}
 	a.outcome.Wake = append(a.outcome.Wake, wake...)
+	if !a.waiter.Several {
+		return true, nil
+	}
 	return a.confirm(ctx)
 }
 
 func (a *acquisition) confirm(ctx context.Context) (bool, error) {
-	for _, w := range a.locks[:max(len(a.locks)-1, 0)] {
+	for _, w := range a.locks {
 		v, err := a.visit(ctx, w, func(g *gate, _ *line, stamp string) {
 			if h := g.holder(a.waiter.id()); h != nil {
 				h.Stamp = stamp
@@ -107,29 +115,33 @@ func (a *acquisition) confirm(ctx context.Context) (bool, error) {
 	return true, nil
 }
 
-// refuse gives back the locks that bear the stamps, and queues for those after the refused one.
-func (a *acquisition) refuse(ctx context.Context, stamps []string, refused *gate) error {
-	for i, w := range slices.Backward(a.locks) {
-		if i == len(stamps) {
+// giveBack leaves the node queued for all its other locks, and reports whether it now holds none.
+func (a *acquisition) giveBack(ctx context.Context, refused wanted) (bool, error) {
+	done := true
+	for _, w := range slices.Backward(a.locks) {
+		if w == refused {
 			continue
 		}
-		_, err := a.visit(ctx, w, func(g *gate, l *line, _ string) {
-			if h := g.holder(a.waiter.id()); h != nil && (i > len(stamps) || h.Stamp != stamps[i]) {
-				return
+		stamp, seen := a.stamps[w.lock]
+		v, err := a.visit(ctx, w, func(g *gate, l *line, _ string) {
+			if h := g.holder(a.waiter.id()); h == nil || seen && h.Stamp == stamp {
+				g.Limit = w.limit
+				g.dropHolder(a.waiter.id())
+				g.enqueue(a.waiter)
+				l.add(a.waiter)
 			}
-			g.Limit = w.limit
-			g.dropHolder(a.waiter.id())
-			present := a.waiter
-			present.Present = true
-			g.enqueue(present)
-			l.add(a.waiter)
 		})
 		if err != nil {
-			return err
+			return false, err
+		}
+		if h := v.gate.holder(a.waiter.id()); h != nil {
+			a.stamps[w.lock], done = h.Stamp, false
 		}
 	}
+	return done, nil
+}
 
-	lock := a.locks[len(stamps)].lock
+func (a *acquisition) refuse(ctx context.Context, lock machine.Lock, refused *gate) error {
 	answer := &a.outcome.Answer
 	answer.Wait = fmt.Sprintf("Waiting for %s lock. Lock status: %d/%d", lock, refused.free(), refused.Limit)
 	for _, h := range refused.Holders {
@@ -147,8 +159,13 @@ func (a *acquisition) breakCycle(ctx context.Context) error {
 	}
 	victim := slices.MaxFunc(cycle, func(a, b wait) int { return compareRuns(a.Run, b.Run) })
 	if victim.ID != a.waiter.ID {
+		// If it is another process's, that process wakes it on finding it gone from the queue.
 		a.outcome.Wake = append(a.outcome.Wake, victim.Run)
-		return nil
+		_, err := a.visit(ctx, wanted{lock: victim.lock}, func(g *gate, l *line, _ string) {
+			g.dropWaiter(victim.id())
+			l.remove(victim.id())
+		})
+		return err
 	}
 	a.outcome.Answer = machine.Answer{Err: describeCycle(cycle)}
 	for _, w := range a.locks {

@@ -152,7 +152,6 @@ func (t *Table) close(key Key, d *desk) {
 
 // ask takes a place at a gate for the waiter, or queues it. Its holder is nil if it was refused.
 func (t *Table) ask(ctx context.Context, now time.Time, key Key, settings gate, w waiter) (visit, *holder, error) {
-	w.Present = true
 	take := func(g *gate, l *line, stamp string) {
 		g.Limit, g.Admission = settings.Limit, settings.Admission
 		g.supersede(w.Run)
