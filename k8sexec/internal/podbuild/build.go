@@ -146,7 +146,7 @@ func (b *builder) limitTime() error {
 
 func (b *builder) describe() error {
 	meta := &b.pod.ObjectMeta
-	meta.Labels, meta.Annotations = map[string]string{}, map[string]string{"kubectl.kubernetes.io/default-container": b.mainContainer().Name}
+	meta.Labels, meta.Annotations = map[string]string{}, map[string]string{podinfo.AnnotationDefaultContainer: b.mainContainer().Name}
 	for _, layer := range []*workflow.Metadata{b.spec.PodMetadata, &b.template.Metadata} {
 		if layer != nil {
 			maps.Copy(meta.Labels, layer.Labels)

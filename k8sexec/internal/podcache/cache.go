@@ -58,7 +58,7 @@ func (c *Cache) Get(id podstate.Identity) (state *podstate.State, fresh bool) {
 func (c *Cache) Put(state *podstate.State, asked time.Time) *podstate.State {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e, ok := c.entries[state.Identity]; ok && !e.seen.Before(asked) && !state.Ended() {
+	if e, ok := c.entries[state.Identity]; ok && !e.seen.Before(asked) && (e.state.Ended() || !state.Ended()) {
 		return e.state
 	}
 	return c.store(state)

@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 
 	"github.com/settle/settle/engine"
 	"github.com/settle/settle/workflow"
@@ -27,6 +28,8 @@ const (
 	AnnotationAttempt = "settle/attempt"
 	// AnnotationNodeName holds the start of the node's name.
 	AnnotationNodeName = argo + "node-name"
+	// AnnotationDefaultContainer names the container whose log is the task's.
+	AnnotationDefaultContainer = "kubectl.kubernetes.io/default-container"
 
 	argo = "workflows.argoproj.io/"
 )
@@ -55,6 +58,8 @@ type Info struct {
 	Item *engine.Item `json:"item,omitempty"`
 	Try  int          `json:"try,omitempty"`
 	Hook string       `json:"hook,omitempty"`
+	// Daemon says that the pod is meant to run until it is stopped.
+	Daemon bool `json:"daemon,omitempty"`
 
 	// Result says that the main container's standard output is wanted. If that container is not
 	// wrapped, its log stands in.
@@ -81,7 +86,7 @@ type Member struct {
 func New(attempt *engine.Attempt) Info {
 	info := Info{
 		NodeID: attempt.NodeID, Generation: attempt.Run.Generation, Template: attempt.Template.Name,
-		Task: shorten(attempt.Task), Try: attempt.Try, Hook: attempt.Hook,
+		Task: shorten(attempt.Task), Try: attempt.Try, Hook: attempt.Hook, Daemon: ptr.Deref(attempt.Template.Daemon, false),
 	}
 	if item := attempt.Item; item != nil {
 		info.Item = &engine.Item{Index: item.Index, Value: shorten(item.Value)}

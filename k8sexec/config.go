@@ -1,0 +1,95 @@
+package k8sexec
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/k8sexec/internal/podstate"
+	"github.com/settle/settle/workflow"
+)
+
+// The images of the helper containers, unless [Config] names others.
+const (
+	DefaultHelperImage   = "busybox:1.37-musl"
+	DefaultArtifactImage = "rclone/rclone:1.73"
+)
+
+// Config configures an [Executor]. Its zero value works.
+type Config struct {
+	// Namespace, if set, is the only one in which the executor acts and watches. A run in any other
+	// ends in Error. It is also the engine's default namespace.
+	Namespace string
+	// ServiceAccounts, if not nil, lists the only accounts that a task may run as. One that names
+	// none runs as "default".
+	ServiceAccounts []string
+	// Amend may change each finished pod before it is created, or refuse it with an error. It may
+	// be called again for the same attempt. The pod's name and Settle's labels are written after it.
+	Amend func(ctx context.Context, attempt *engine.Attempt, pod *corev1.Pod) error
+
+	// Jobs creates each pod through a batch/v1 Job. Do not change it while runs are in flight.
+	Jobs bool
+	// Resources runs resource templates, which are refused without it. See [NewResources].
+	Resources engine.Executor
+	// Timeouts bound the waits for a pod that does not start.
+	Timeouts Timeouts
+
+	// Entrypoints gives the entrypoint of images, by their names as templates spell them. To collect
+	// a container's output files the executor must know its command, which the API does not reveal.
+	Entrypoints map[string][]string
+	// LookupEntrypoint is asked for the ENTRYPOINT and CMD of images that Entrypoints lacks. It
+	// returns nothing for an image that it does not know, and may return an [*engine.WaitError].
+	// Answers are kept for a minute.
+	LookupEntrypoint func(ctx context.Context, image string) (entrypoint, cmd []string, err error)
+
+	// HelperImage has a statically linked busybox, 1.35 or later, as /bin/busybox and /bin/sh.
+	HelperImage string
+	// HelperResources are those of the init container that runs it. The default is the processor
+	// and memory of the main container.
+	HelperResources *corev1.ResourceRequirements
+
+	// Artifacts is the repository of workflows that have no artifactRepositoryRef. Without it, that
+	// is the default one in their namespace's ConfigMap artifact-repositories.
+	Artifacts *ArtifactRepository
+	// ArtifactImage has rclone, 1.73 or later, in its PATH.
+	ArtifactImage string
+	// ArtifactResources are those of the containers that run it. The default requests 10m and 64Mi,
+	// with limits of 1 and 256Mi.
+	ArtifactResources *corev1.ResourceRequirements
+}
+
+// ArtifactRepository is the bucket for artifacts that name none.
+type ArtifactRepository struct {
+	// S3 has no Key. Its Secrets are in the namespace of each run, and the executor never reads them.
+	S3 workflow.S3Artifact
+	// KeyFormat is the prefix for outputs that name no key. It may use workflow.name,
+	// workflow.namespace, workflow.uid and pod.name. The default is "{{workflow.name}}/{{pod.name}}".
+	KeyFormat string
+	// ArchiveLogs stores each task's log, unless its workflow says otherwise.
+	ArchiveLogs bool
+}
+
+// Timeouts say how long a pod may stay in a state before its attempt fails. Zero means the default.
+type Timeouts struct {
+	// Schedule is the wait for a node, and for a Job to create its pod. The default is an hour.
+	Schedule time.Duration
+	// Start is the time that a node may take to mount volumes and pull images. The default is 30 minutes.
+	Start time.Duration
+	// Fault replaces Start once the kubelet reports an error, such as an image that cannot be
+	// pulled or a missing Secret. The default is 5 minutes.
+	Fault time.Duration
+	// NodeLost is how long a running pod's node may be silent. The default is 10 minutes.
+	NodeLost time.Duration
+}
+
+func (t Timeouts) bounds() podstate.Bounds {
+	return podstate.Bounds{
+		Schedule: cmp.Or(t.Schedule, time.Hour),
+		Start:    cmp.Or(t.Start, 30*time.Minute),
+		Fault:    cmp.Or(t.Fault, 5*time.Minute),
+		NodeLost: cmp.Or(t.NodeLost, 10*time.Minute),
+	}
+}

@@ -1,0 +1,161 @@
+package podcache
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/internal/apierror"
+	"github.com/settle/settle/k8sexec/internal/podinfo"
+	"github.com/settle/settle/k8sexec/internal/podstate"
+)
+
+// Source says which pods to watch, and how to read them.
+type Source struct {
+	Client kubernetes.Interface
+	// Namespace is empty for all.
+	Namespace string
+	Bounds    podstate.Bounds
+}
+
+// Watch keeps the cache current, and calls wake for each attempt whose report changes. It returns
+// when ctx ends, or with an error if the server refuses for good.
+//
+// It runs the reflector of an informer without the queue and the store, which would hold pods.
+func (c *Cache) Watch(ctx context.Context, source Source, wake func(engine.Change)) error {
+	defer c.subscribe(&wake)()
+	var janitor sync.WaitGroup
+	defer janitor.Wait()
+	ctx, cancel := context.WithCancel(logr.NewContext(ctx, logr.Discard()))
+	defer cancel()
+	janitor.Go(func() {
+		wait.UntilWithContext(ctx, func(context.Context) {
+			c.dropOlder(time.Now().Add(-retention), func(*podstate.State) bool { return true })
+		}, retention)
+	})
+
+	sink := &sink{cache: c, bounds: source.Bounds}
+	reflector := cache.NewReflectorWithOptions(source.listWatch(), &corev1.Pod{}, sink, cache.ReflectorOptions{Name: "settle"})
+	const firstPause, lastPause = 500 * time.Millisecond, 30 * time.Second
+	for pause := firstPause; ; pause = min(2*pause, lastPause) {
+		sink.listed = time.Now()
+		err := apierror.Classify(reflector.ListAndWatchWithContext(ctx), "list and watch", "pods")
+		if err != nil && !apierror.Transient(err) {
+			return err
+		}
+		if time.Since(sink.listed) > lastPause {
+			pause = firstPause
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(wait.Jitter(pause, 1)):
+		}
+	}
+}
+
+// subscribe turns the cache on. The last subscriber to leave empties it.
+func (c *Cache) subscribe(wake *func(engine.Change)) (leave func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.wakers) == 0 {
+		c.wakers, c.entries = map[*func(engine.Change)]struct{}{}, map[podstate.Identity]entry{}
+	}
+	c.wakers[wake] = struct{}{}
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if delete(c.wakers, wake); len(c.wakers) == 0 {
+			c.entries = nil
+		}
+	}
+}
+
+func (s Source) listWatch() cache.ListerWatcher {
+	pods := s.Client.CoreV1().Pods(s.Namespace)
+	return cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			options.LabelSelector = podinfo.LabelRun
+			return pods.List(ctx, options)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector = podinfo.LabelRun
+			return pods.Watch(ctx, options)
+		},
+	}, s.Client)
+}
+
+// sink is the store of one reflector.
+type sink struct {
+	cache  *Cache
+	bounds podstate.Bounds
+	// listed is when the latest list was asked for.
+	listed time.Time
+}
+
+// digest stands for a pod while the reflector gathers a streamed list.
+type digest struct {
+	metav1.ObjectMeta
+	state *podstate.State
+}
+
+// read returns nil for a pod that is not an attempt.
+func (s *sink) read(object any) *podstate.State {
+	switch object := object.(type) {
+	case *corev1.Pod:
+		return podstate.Read(object, s.bounds)
+	case *digest:
+		return object.state
+	}
+	return nil
+}
+
+func (s *sink) Transformer() cache.TransformFunc {
+	return func(object any) (any, error) {
+		pod, ok := object.(*corev1.Pod)
+		if !ok {
+			return object, nil
+		}
+		return &digest{metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, ResourceVersion: pod.ResourceVersion}, s.read(pod)}, nil
+	}
+}
+
+func (s *sink) Add(object any) error { return s.Update(object) }
+
+func (s *sink) Update(object any) error {
+	if state := s.read(object); state != nil {
+		s.cache.event(state)
+	}
+	return nil
+}
+
+// Delete keeps the pod's last state, which may be the only record of its outcome.
+func (s *sink) Delete(object any) error {
+	if state := s.read(object); state != nil {
+		s.cache.event(state.Vanished())
+	}
+	return nil
+}
+
+// Replace takes in a list. What the list lacks may be gone, which a live read will tell.
+func (s *sink) Replace(objects []any, _ string) error {
+	for _, object := range objects {
+		_ = s.Update(object)
+	}
+	for _, state := range s.cache.dropOlder(s.listed, func(state *podstate.State) bool { return !state.Ended() }) {
+		s.cache.wake(engine.Change{Run: state.Run, NodeID: state.NodeID})
+	}
+	return nil
+}
+
+func (s *sink) Resync() error { return nil }

@@ -1,0 +1,123 @@
+package k8sexec
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/internal/apierror"
+	"github.com/settle/settle/k8sexec/internal/artifact"
+	"github.com/settle/settle/k8sexec/internal/podbuild"
+	"github.com/settle/settle/k8sexec/internal/podinfo"
+	"github.com/settle/settle/workflow"
+)
+
+// Pod returns the pod that [Executor.Start] would create for the attempt. It writes nothing.
+func (e *Executor) Pod(ctx context.Context, attempt *engine.Attempt) (*corev1.Pod, error) {
+	if attempt.Template == nil {
+		return nil, errors.New("the attempt has no template")
+	}
+	repository, err := e.repository(ctx, attempt.Run)
+	if err != nil {
+		return nil, err
+	}
+	pod, info, err := podbuild.Build(attempt, podbuild.Options{
+		Now:         time.Now(),
+		HelperImage: e.config.HelperImage, HelperResources: e.config.HelperResources,
+		ArtifactImage: e.config.ArtifactImage, ArtifactResources: e.config.ArtifactResources,
+		Entrypoint:  func(image string) ([]string, []string, error) { return e.entrypoint(ctx, image) },
+		Repository:  func() (*artifact.Repository, error) { return e.requireRepository(ctx, attempt.Run, repository) },
+		ArchiveLogs: repository != nil && repository.ArchiveLogs,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := e.allowAccount(cmp.Or(pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount)); err != nil {
+		return nil, err
+	}
+	if e.config.Amend != nil {
+		if err := e.config.Amend(ctx, attempt, pod); err != nil {
+			return nil, fmt.Errorf("the pod was refused: %w", err)
+		}
+		if err := podinfo.Mark(&pod.ObjectMeta, attempt, info); err != nil {
+			return nil, err
+		}
+	}
+	delete(pod.Labels, podinfo.LabelJob)
+	return pod, nil
+}
+
+type imageCommand struct{ entrypoint, cmd []string }
+
+func (e *Executor) entrypoint(ctx context.Context, image string) (entrypoint, cmd []string, err error) {
+	if known := e.config.Entrypoints[image]; len(known) > 0 || e.config.LookupEntrypoint == nil {
+		return known, nil, nil
+	}
+	found, err := e.entrypoints.get(ctx, image, func() (found imageCommand, err error) {
+		found.entrypoint, found.cmd, err = e.config.LookupEntrypoint(ctx, image)
+		return found, err
+	})
+	if err != nil {
+		return nil, nil, fmt.Errorf("look up the entrypoint of %s: %w", image, err)
+	}
+	return found.entrypoint, found.cmd, nil
+}
+
+type repositoryKey struct {
+	namespace string
+	ref       workflow.ArtifactRepositoryRef
+}
+
+// repository returns the run's artifact repository, or nil if none can be had. Every task asks,
+// because a repository can turn on archiveLogs, and so a missing one is not an error here.
+func (e *Executor) repository(ctx context.Context, run *engine.Run) (*artifact.Repository, error) {
+	key, explicit := repositoryOf(run)
+	if !explicit && e.config.Artifacts != nil {
+		return (*artifact.Repository)(e.config.Artifacts), nil
+	}
+	return e.repositories.get(ctx, key, func() (*artifact.Repository, error) {
+		repository, err := e.readRepository(ctx, key)
+		if err != nil && !apierror.Transient(err) {
+			return nil, nil
+		}
+		return repository, err
+	})
+}
+
+// requireRepository is for a task that needs one. If none is known, it asks again, and says why not.
+func (e *Executor) requireRepository(ctx context.Context, run *engine.Run, known *artifact.Repository) (*artifact.Repository, error) {
+	if known != nil {
+		return known, nil
+	}
+	key, explicit := repositoryOf(run)
+	repository, err := e.readRepository(ctx, key)
+	if err == nil {
+		e.repositories.forget(key)
+	} else if !explicit && !apierror.Transient(err) {
+		err = fmt.Errorf("%w: %w", artifact.ErrNoRepository, err)
+	}
+	return repository, err
+}
+
+func repositoryOf(run *engine.Run) (key repositoryKey, explicit bool) {
+	key.namespace = run.Namespace
+	if explicit = run.Spec != nil && run.Spec.ArtifactRepositoryRef != nil; explicit {
+		key.ref = *run.Spec.ArtifactRepositoryRef
+	}
+	return key, explicit
+}
+
+func (e *Executor) readRepository(ctx context.Context, key repositoryKey) (*artifact.Repository, error) {
+	name := cmp.Or(key.ref.ConfigMap, artifact.ConfigMap)
+	configMap, err := e.client.CoreV1().ConfigMaps(key.namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, apierror.Classify(err, "get", "configmaps")
+	}
+	return artifact.FromConfigMap(configMap, key.ref.Key)
+}

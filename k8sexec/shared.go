@@ -1,0 +1,137 @@
+package k8sexec
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/internal/apierror"
+	"github.com/settle/settle/k8sexec/internal/podbuild"
+	"github.com/settle/settle/k8sexec/internal/podinfo"
+	"github.com/settle/settle/k8sexec/internal/podstate"
+	"github.com/settle/settle/workflow"
+)
+
+// The resources that a run's pods share.
+const (
+	claims  = "persistentvolumeclaims"
+	budgets = "poddisruptionbudgets"
+)
+
+// prepare creates the run's claims and disruption budget, unless it has done so lately.
+func (e *Executor) prepare(ctx context.Context, run *engine.Run) error {
+	spec := run.Spec
+	if spec == nil || len(spec.VolumeClaimTemplates) == 0 && spec.PodDisruptionBudget == nil {
+		return nil
+	}
+	_, err := e.prepared.get(ctx, podstate.Identity{RunID: run.ID, Generation: run.Generation}, func() (done struct{}, err error) {
+		for _, template := range spec.VolumeClaimTemplates {
+			if err := ensure(ctx, claims, e.client.CoreV1().PersistentVolumeClaims(run.Namespace), claimFor(run, &template)); err != nil {
+				return done, err
+			}
+		}
+		if spec.PodDisruptionBudget != nil {
+			err = ensure(ctx, budgets, e.client.PolicyV1().PodDisruptionBudgets(run.Namespace), budgetFor(run))
+		}
+		return done, err
+	})
+	return err
+}
+
+func claimFor(run *engine.Run, template *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
+	claim := &corev1.PersistentVolumeClaim{Spec: *template.Spec.DeepCopy(), ObjectMeta: metav1.ObjectMeta{
+		Name: podbuild.ClaimName(run, template.Name), Labels: maps.Clone(template.Labels), Annotations: maps.Clone(template.Annotations),
+	}}
+	podinfo.MarkRun(&claim.ObjectMeta, run)
+	return claim
+}
+
+func budgetFor(run *engine.Run) *policyv1.PodDisruptionBudget {
+	budget := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Name: run.Name}, Spec: *run.Spec.PodDisruptionBudget.DeepCopy()}
+	if budget.Spec.Selector == nil {
+		budget.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{podinfo.LabelRun: run.ID}}
+	}
+	podinfo.MarkRun(&budget.ObjectMeta, run)
+	return budget
+}
+
+type creator[T any] interface {
+	Create(context.Context, T, metav1.CreateOptions) (T, error)
+	Get(context.Context, string, metav1.GetOptions) (T, error)
+}
+
+// ensure creates an object of a run, or adopts the one that the run has made before.
+func ensure[T metav1.Object](ctx context.Context, resource string, client creator[T], object T) error {
+	_, refusal := client.Create(ctx, object, metav1.CreateOptions{})
+	taken := apierrors.IsAlreadyExists(refusal)
+	if refusal = apierror.Classify(refusal, "create", resource); !taken && !apierrors.IsForbidden(refusal) {
+		return refusal
+	}
+	existing, err := client.Get(ctx, object.GetName(), metav1.GetOptions{})
+	switch {
+	case err != nil && !taken:
+		return refusal
+	case apierrors.IsNotFound(err), err == nil && existing.GetDeletionTimestamp() != nil:
+		return errLeaving(strings.TrimSuffix(resource, "s"), object.GetName())
+	case err != nil:
+		return apierror.Classify(err, "get", resource)
+	case existing.GetLabels()[podinfo.LabelRun] != object.GetLabels()[podinfo.LabelRun]:
+		return errForeign(strings.TrimSuffix(resource, "s"), object.GetName())
+	}
+	return nil
+}
+
+// releaseShared deletes an ended run's disruption budget and, if they are due, its claims.
+func (e *Executor) releaseShared(ctx context.Context, release engine.Release) error {
+	run := release.Run
+	e.prepared.forget(podstate.Identity{RunID: run.ID, Generation: run.Generation})
+	spec := run.Spec
+	if spec == nil { // Only a search can tell what there is.
+		if !release.Purge {
+			return nil
+		}
+		return firstError(ignoreDenied(e.deleteBudget(ctx, run)), ignoreDenied(e.deleteClaims(ctx, release)))
+	}
+	var budgetErr, claimsErr error
+	if spec.PodDisruptionBudget != nil {
+		budgetErr = e.deleteBudget(ctx, run)
+	}
+	always := spec.VolumeClaimGC != nil && spec.VolumeClaimGC.Strategy == workflow.GCOnWorkflowCompletion
+	if len(spec.VolumeClaimTemplates) > 0 && (release.Purge || always || release.Phase == workflow.Succeeded) {
+		claimsErr = e.deleteClaims(ctx, release)
+	}
+	return firstError(budgetErr, claimsErr)
+}
+
+func (e *Executor) deleteBudget(ctx context.Context, run *engine.Run) error {
+	client := e.client.PolicyV1().PodDisruptionBudgets(run.Namespace)
+	var errs []error
+	err := listEach(ctx, budgets, client.List, metav1.ListOptions{LabelSelector: podinfo.Selector(run)}, func(budget metav1.Object) {
+		errs = append(errs, deleteObject(ctx, budgets, client.Delete, podstate.Object{Name: budget.GetName(), UID: budget.GetUID()}))
+	})
+	return firstError(append(errs, err)...)
+}
+
+func (e *Executor) deleteClaims(ctx context.Context, release engine.Release) error {
+	client := e.client.CoreV1().PersistentVolumeClaims(release.Run.Namespace)
+	var errs []error
+	err := listEach(ctx, claims, client.List, metav1.ListOptions{LabelSelector: podinfo.Selector(release.Run)}, func(claim metav1.Object) {
+		err := deleteObject(ctx, claims, client.Delete, podstate.Object{Name: claim.GetName(), UID: claim.GetUID()})
+		if err == nil && !release.Purge {
+			// Kubernetes keeps a claim while any pod names it, even one that has ended and stays for its log.
+			patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"$deleteFromPrimitiveList/finalizers":["kubernetes.io/pvc-protection"]}}`, claim.GetUID())
+			_, err = client.Patch(ctx, claim.GetName(), types.StrategicMergePatchType, patch, metav1.PatchOptions{})
+			err = ignoreDenied(apierror.Classify(ignoreNotFound(err), "patch", claims))
+		}
+		errs = append(errs, err)
+	})
+	return firstError(append(errs, err)...)
+}
