@@ -1,0 +1,295 @@
+package machine
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/settle/settle/workflow"
+)
+
+// cancelledPrefix begins the message of a node that was stopped for another's failure.
+const cancelledPrefix = "cancelled: "
+
+// body is a try at a DAG or steps template.
+type body struct {
+	appointment
+	m     *Machine
+	try   *try
+	plan  *plan
+	depth int
+	path  string
+	tasks []task
+	// One of these orders the tasks.
+	dag   *dagFlow
+	steps *stepsFlow
+
+	// ready holds the tasks that may have a call to begin. offered says that the body is on the
+	// agenda for that.
+	ready   queue[*task]
+	offered bool
+	// Of the calls that have begun, active counts those not released, live those not done, and
+	// slots those that parallelism limits.
+	active, live, slots int
+
+	// failure is the first call that failed with no excuse.
+	failure *call
+	// wound says that the body has begun to wind down, and dismissed that its daemons are told to stop.
+	wound, dismissed bool
+}
+
+func (t *try) openBody() error {
+	m := t.call.m
+	b := &body{m: m, try: t, plan: m.planOf(t.call.template), path: t.call.path()}
+	if b.plan.err != nil {
+		return b.plan.err
+	}
+	if outer := t.call.body; outer != nil {
+		b.depth = outer.depth + 1
+	}
+	b.tasks = make([]task, len(b.plan.sites))
+	for i, s := range b.plan.sites {
+		b.tasks[i] = task{body: b, site: s, index: i}
+	}
+	if t.call.template.DAG == nil {
+		b.steps = newStepsFlow(b)
+	} else if err := b.openDAG(); err != nil {
+		return err
+	}
+	t.body = b
+	return nil
+}
+
+func (b *body) start() { b.m.agenda.poke(b) }
+
+func (b *body) finished() bool { return b.try.node.Phase.Final() }
+
+// calls yields the calls of the body's tasks. The body may be nil.
+func (b *body) calls(yield func(*call) bool) {
+	if b == nil {
+		return
+	}
+	for i := range b.tasks {
+		for c := range b.tasks[i].calls {
+			if !yield(c) {
+				return
+			}
+		}
+	}
+}
+
+// closed reports whether the body starts nothing more.
+func (b *body) closed() bool {
+	impatient := b.m.work.Cancel || isTrue(b.try.call.template.FailFast)
+	return b.try.halt != nil || b.failure != nil && impatient || b.fault() != "" || b.finished()
+}
+
+func (b *body) fault() string { return b.m.work.Faults[b.try.node.ID] }
+
+func (b *body) full() bool { return reached(b.slots, b.try.call.template.Parallelism) }
+
+// offer lines up a task that may begin.
+func (b *body) offer(t *task) {
+	if t.hasWork() && !t.offered {
+		t.offered = true
+		b.ready.push(t)
+	}
+	b.askForTurn()
+}
+
+func (b *body) askForTurn() {
+	if !b.offered && len(b.ready.waiting()) > 0 && !b.full() && !b.finished() {
+		b.offered = true
+		b.m.agenda.bodies = append(b.m.agenda.bodies, b)
+	}
+}
+
+// admitOne begins one call of the task that is first in line.
+func (b *body) admitOne() {
+	if b.closed() || b.full() || b.m.awaitsLockAbove(&call{body: b}) && b.m.hold(b, &call{body: b}) {
+		return
+	}
+	t := b.ready.waiting()[0]
+	if !t.hasWork() || b.m.await(t.admit(), t) || !t.hasWork() {
+		t.offered = false
+		b.ready.pop()
+	}
+	b.askForTurn()
+}
+
+func takesSlot(c *call) bool {
+	return c.template != nil && c.template.kind != workflow.NodeSuspend
+}
+
+func (b *body) callBegan(c *call) {
+	b.active++
+	b.live++
+	if takesSlot(c) {
+		b.slots++
+	}
+	c.task.callBegan(c)
+}
+
+func (b *body) callConcluded(c *call) {
+	if b.finished() || !c.failed() {
+		return
+	}
+	b.noteFailure(c)
+	if b.steps != nil && !c.ran() {
+		b.breakWith(c.node.DisplayName + ": " + c.node.Message)
+	}
+}
+
+// noteFailure records the first failure. One that cancels the run is passed up at once, as far as
+// no template could retry or excuse it.
+func (b *body) noteFailure(c *call) {
+	if b.failure != nil {
+		return
+	}
+	b.failure = c
+	b.m.agenda.poke(b)
+	owner := b.try.call
+	if b.m.work.Cancel && owner.task != nil && owner.template.retry == nil && owner.site.ContinueOn == nil {
+		owner.body.noteFailure(c)
+	}
+}
+
+func (b *body) callEnded(c *call) {
+	b.live--
+	if takesSlot(c) {
+		b.slots--
+		b.askForTurn()
+	}
+	b.wake()
+}
+
+// wake has the body advanced, if all that it waits for may be over.
+func (b *body) wake() {
+	if b.active == 0 && !b.finished() {
+		b.m.agenda.poke(b)
+	}
+}
+
+// breakWith fails the body whatever its tasks do, and stops them.
+func (b *body) breakWith(message string) {
+	if b.fault() == "" && !b.finished() {
+		put(&b.m.work.Faults, b.try.node.ID, clip(message))
+		b.m.out.save, b.wound = true, false
+		b.m.agenda.poke(b)
+	}
+}
+
+func (b *body) stop(h *halt) {
+	for c := range b.calls {
+		c.stop(h)
+	}
+	b.m.agenda.poke(b)
+}
+
+func (b *body) advance() {
+	if b.finished() {
+		return
+	}
+	if b.closed() && !b.wound {
+		b.windDown()
+	}
+	b.askForTurn()
+	if !b.over() {
+		return
+	}
+	if b.live > 0 {
+		b.dismissDaemons()
+	} else {
+		b.finish()
+	}
+}
+
+func (b *body) over() bool {
+	if b.steps != nil {
+		return b.steps.advance()
+	}
+	return b.dag.progress.Remaining() == 0 || b.closed() && b.active == 0
+}
+
+// windDown tells the calls that nothing more starts. A fault or a cancellation also stops them.
+func (b *body) windDown() {
+	b.wound = true
+	reason := b.fault()
+	if reason == "" && b.m.work.Cancel && b.failure != nil {
+		reason = fmt.Sprintf("task '%s' failed", b.failure.node.Name)
+	}
+	h := &halt{Phase: workflow.Failed, Message: cancelledPrefix + reason}
+	for c := range b.calls {
+		switch {
+		case c.node.Phase.Final():
+		case reason != "":
+			c.stop(h)
+		case c.isGroup():
+			b.m.agenda.poke(c)
+		}
+	}
+}
+
+func (b *body) dismissDaemons() {
+	if b.dismissed {
+		return
+	}
+	b.dismissed = true
+	for c := range b.calls {
+		c.stop(dismissal())
+	}
+}
+
+func (b *body) finish() {
+	phase, message := b.verdict()
+	var outputs *workflow.Outputs
+	if phase == workflow.Succeeded {
+		var err error
+		if outputs, err = b.outputs(); err != nil {
+			phase, message = workflow.Error, err.Error()
+		}
+	}
+	b.listExcused(phase)
+	delete(b.m.work.Faults, b.try.node.ID)
+	b.try.finish(phase, message, outputs)
+}
+
+// verdict is a function of the final phases of the body's own tasks. Hooks have no part in it.
+func (b *body) verdict() (workflow.Phase, string) {
+	switch halted, failure := b.try.halt, b.failure; {
+	case b.fault() != "":
+		return b.phaseFor(workflow.Error), b.fault()
+	case halted != nil:
+		return halted.Phase, halted.Message
+	case failure != nil && isTrue(b.try.call.template.FailFast):
+		return workflow.Failed, "template has failed or errored children and failFast enabled"
+	case failure != nil && b.m.work.Cancel:
+		return workflow.Failed, childFailed(cmp.Or(b.culprit(), failure))
+	}
+	blamed := b.blamed()
+	if b.m.work.Strict && b.failure != nil {
+		blamed = cmp.Or(blamed, b.culprit(), b.failure)
+	}
+	if blamed == nil {
+		return workflow.Succeeded, ""
+	}
+	return b.phaseFor(blamed.node.Phase), childFailed(blamed)
+}
+
+func (b *body) blamed() *call {
+	if b.steps != nil {
+		return b.steps.blamed()
+	}
+	return b.dag.blamed()
+}
+
+// phaseFor is the body's phase when a task has that one. Steps are Failed even after an Error.
+func (b *body) phaseFor(phase workflow.Phase) workflow.Phase {
+	if b.steps != nil {
+		return workflow.Failed
+	}
+	return phase
+}
+
+func childFailed(c *call) string {
+	return fmt.Sprintf("child '%s' failed", c.node.DisplayName)
+}

@@ -1,0 +1,175 @@
+package machine
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/settle/settle/workflow"
+)
+
+// The reasons that an edit is refused.
+var (
+	ErrNoSuchNode   = errors.New("no such suspended node")
+	ErrDecided      = errors.New("already decided")
+	ErrNotRetryable = errors.New("only a run that ended Failed or Error can be retried")
+)
+
+// Begin returns a copy of wf that is ready for its first save. Any status that it had is discarded.
+func Begin(wf *workflow.Workflow, frozen *workflow.Resolved, runID string) *workflow.Workflow {
+	begun := *wf
+	begun.Status = workflow.Status{
+		Phase: workflow.Pending, StoredSpec: frozen.Spec, StoredTemplates: frozen.Templates,
+		Conditions: []workflow.Condition{
+			{Type: workflow.ConditionCompleted, Status: metav1.ConditionFalse},
+			{Type: workflow.ConditionSucceeded, Status: metav1.ConditionUnknown},
+		},
+		Settle: &workflow.State{Version: workflow.FormatVersion, RunID: runID, SpecHash: SpecHash(&wf.Spec)},
+	}
+	return &begun
+}
+
+// SpecHash identifies a spec, less the fields that are read live.
+func SpecHash(spec *workflow.Spec) string {
+	frozen := *spec
+	frozen.Suspend, frozen.Shutdown = nil, ""
+	hash := sha256.New()
+	_ = json.NewEncoder(hash).Encode(&frozen) // A spec that does not encode cannot be stored either.
+	return hex.EncodeToString(hash.Sum(nil)[:16])
+}
+
+// Resume decides the suspended node that d.NodeID names by ID, name or display name, or all that
+// wait if it is empty. It returns the edited run, and the nodes that changed.
+func Resume(wf *workflow.Workflow, d workflow.Decision, outputs map[string]string) (*workflow.Workflow, []*workflow.Node, error) {
+	m, err := Load(wf, Options{})
+	if err != nil {
+		return nil, nil, err
+	}
+	gates, err := m.gates(d.NodeID)
+	if err != nil {
+		return nil, nil, err
+	}
+	m.now = d.At.Time
+	for _, gate := range gates {
+		if err := m.decide(gate, d, outputs); err != nil {
+			return nil, nil, err
+		}
+	}
+	resumed := m.header()
+	resumed.Status.Nodes = maps.Clone(wf.Status.Nodes)
+	var changed []*workflow.Node
+	for _, c := range m.out.changed {
+		changed = append(changed, c.node.Node)
+		resumed.Status.Nodes[c.node.ID] = c.node.Node
+	}
+	return resumed, changed, nil
+}
+
+// gates finds the suspended nodes that a decision is for. A name that fits several fits none, so
+// a repeated decision never reaches a later gate.
+func (m *Machine) gates(name string) ([]*suspension, error) {
+	var found []*node
+	for _, n := range m.nodes {
+		waits := n.try != nil && n.try.suspend != nil
+		if n.Type == workflow.NodeSuspend && n.try != nil && (name == "" && waits || name != "" && n.try.answersTo(name)) {
+			found = append(found, n)
+		}
+	}
+	slices.SortFunc(found, func(a, b *node) int { return cmp.Compare(a.Name, b.Name) })
+	var gates []*suspension
+	for _, n := range found {
+		if n.Phase.Final() {
+			return nil, fmt.Errorf("%w: %s is %s", ErrDecided, n.Name, n.Phase)
+		}
+		if n.try.suspend != nil {
+			gates = append(gates, n.try.suspend)
+		}
+	}
+	switch {
+	case name != "" && len(gates) == 0:
+		return nil, fmt.Errorf("%w: %q", ErrNoSuchNode, name)
+	case name != "" && len(gates) > 1:
+		return nil, fmt.Errorf("%w: %q fits both %s and %s", ErrNoSuchNode, name, gates[0].node.Name, gates[1].node.Name)
+	}
+	return gates, nil
+}
+
+func (t *try) answersTo(name string) bool {
+	own, outer := t.node, t.call.node
+	return slices.Contains([]string{own.ID, own.Name, own.DisplayName, outer.Name, outer.DisplayName, t.call.path()}, name)
+}
+
+func (m *Machine) decide(gate *suspension, d workflow.Decision, values map[string]string) error {
+	d.NodeID, d.Message = gate.node.ID, clip(d.Message)
+	m.state.Decisions = append(slices.Clip(m.state.Decisions), d)
+	if !d.Approved {
+		gate.finish(workflow.Failed, decisionMessage("rejected", d), nil)
+		return nil
+	}
+	outputs, err := gate.supply(values)
+	if err != nil {
+		return err
+	}
+	for name, value := range values {
+		if allowed := gate.node.Inputs.Parameter(name); allowed != nil && len(allowed.Enum) > 0 && !slices.Contains(allowed.Enum, value) {
+			return fmt.Errorf("output parameter %q must be one of %q", name, allowed.Enum)
+		}
+	}
+	gate.finish(workflow.Succeeded, decisionMessage("resumed", d), outputs)
+	return nil
+}
+
+func decisionMessage(verb string, d workflow.Decision) string {
+	if d.By != "" {
+		verb += " by " + d.By
+	}
+	if d.Message != "" {
+		verb += ": " + d.Message
+	}
+	return verb
+}
+
+// Fail ends a run from outside, without loading it. It returns the edited run, and the nodes that
+// changed. The driver's clean-up stops what may still run, and the locks are reaped.
+func Fail(wf *workflow.Workflow, phase workflow.Phase, message string, now time.Time) (*workflow.Workflow, []*workflow.Node) {
+	failed, message := *wf, clip(message)
+	state := *cmp.Or(wf.Status.Settle, &workflow.State{Version: workflow.FormatVersion})
+	state.RootCause, state.Work = &workflow.Failure{Phase: phase, Message: message}, unlocksOf(&state)
+	failed.Status.Settle = &state
+	failed.Status.Nodes = maps.Clone(wf.Status.Nodes)
+	var changed []*workflow.Node
+	for _, id := range sortedKeys(wf.Status.Nodes) {
+		switch status := wf.Status.Nodes[id]; {
+		case status == nil:
+			delete(failed.Status.Nodes, id)
+		case !status.Phase.Final():
+			closed := *status
+			closed.Phase, closed.Message = phase, "the run has ended"
+			closeStatus(&closed, workflow.At(now))
+			failed.Status.Nodes[id], changed = &closed, append(changed, &closed)
+		}
+	}
+	conclude(&failed.Status, &state, phase, message, now)
+	if failed.Status.Condition(workflow.ConditionPodRunning).Status != "" {
+		setCondition(&failed.Status, workflow.ConditionPodRunning, false, "")
+	}
+	return &failed, changed
+}
+
+// unlocksOf returns notes in which all that is left to do is to give back the run's locks.
+func unlocksOf(state *workflow.State) json.RawMessage {
+	old, _ := decodeWork(state) // Notes that cannot be read name no locks.
+	left := work{Parameters: old.Parameters, Unlocks: old.Unlocks}
+	for id, note := range old.Locks {
+		put(&left.Unlocks, id, &unlockNote{Locks: note.Locks})
+	}
+	return left.encode()
+}

@@ -1,0 +1,149 @@
+package machine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/settle/settle/hooks"
+	"github.com/settle/settle/workflow"
+)
+
+// hookSet is the hooks of one call. It is nil if there are none.
+type hookSet struct {
+	plan *hookPlan
+	// calls has an element for each hook, which is nil until that fires.
+	calls []*call
+}
+
+func (c *call) isExitHandler() bool { return c.site.hook == hooks.Exit }
+
+func (c *call) openHooks() {
+	plan := &c.site.hooks
+	if c.isGroup() {
+		plan = &c.site.groupHooks
+	}
+	if len(plan.hooks) == 0 || !c.ran() {
+		return
+	}
+	c.hooks = &hookSet{plan: plan, calls: make([]*call, len(plan.hooks))}
+	if !c.node.Phase.Final() {
+		put(&c.m.work.Hooks, c.node.ID, true)
+	}
+	if plan.watches && c.m.work.Hooks[c.node.ID] {
+		c.m.watching = append(c.m.watching, c)
+	}
+}
+
+func (c *call) newHook(index int) *call {
+	return &call{m: c.m, site: c.hooks.plan.sites[index], body: c.body, subject: c, item: -1}
+}
+
+// pokeWatchers has the expressions that look beyond their subject evaluated again.
+func (m *Machine) pokeWatchers() {
+	m.watching = slices.DeleteFunc(m.watching, func(c *call) bool { return c.done })
+	for _, c := range m.watching {
+		m.agenda.poke(c)
+	}
+}
+
+// advanceHooks fires the hooks that are due, and reports whether all have settled.
+func (c *call) advanceHooks() bool {
+	m := c.m
+	if c.hooks == nil || !m.work.Hooks[c.node.ID] {
+		return true
+	}
+	if m.paused() {
+		m.agenda.park(c)
+		return false
+	}
+	in := c.callerScope()
+	in.self = c
+	plan := hooks.Decide(c.hookSubject(), in.holds)
+	for _, firing := range plan.Fire {
+		c.fire(firing)
+	}
+	if plan.Settled {
+		delete(m.work.Hooks, c.node.ID)
+		m.out.save = true
+	}
+	return plan.Settled
+}
+
+func (c *call) hookSubject() hooks.Subject {
+	subject := hooks.Subject{Phase: c.node.Phase, Hooks: c.hooks.plan.hooks, Progress: make([]hooks.Progress, len(c.hooks.calls))}
+	switch {
+	case c.halt == nil || c.halt.dismissal():
+	case c.halt.Hard:
+		subject.Shutdown = workflow.ShutdownTerminate
+	default:
+		subject.Shutdown = workflow.ShutdownStop
+	}
+	for i, hook := range c.hooks.calls {
+		switch {
+		case hook == nil:
+		case hook.done:
+			subject.Progress[i] = hooks.Finished
+		default:
+			subject.Progress[i] = hooks.Running
+		}
+	}
+	return subject
+}
+
+func (c *call) fire(firing hooks.Firing) {
+	m, hook := c.m, c.newHook(firing.Index)
+	c.hooks.calls[firing.Index] = hook
+	if firing.Err == nil {
+		// The node is the only record that the hook fired, so a full batch does not hold it back.
+		m.await(hook.begin(), hook)
+		return
+	}
+	hook.adopt(m.create(hook.skipped(workflow.Error, firing.Err.Error())))
+	c.breakEnclosing(fmt.Sprintf("%s: %v", c.node.DisplayName, firing.Err))
+}
+
+// breakEnclosing fails the template around the call, or else the run.
+func (c *call) breakEnclosing(message string) {
+	if c.body != nil {
+		c.body.breakWith(message)
+	} else {
+		c.m.run.fault(message, false)
+	}
+}
+
+// hookFailed makes a failed hook visible, since it changes no other node's phase.
+func (c *call) hookFailed() {
+	message := fmt.Sprintf("%s: %s", c.node.Name, cmp.Or(c.cause().Message, string(c.node.Phase)))
+	c.m.raise(workflow.ConditionHookFailed, message)
+	if !c.ran() && c.body != nil && c.body.steps != nil {
+		c.breakEnclosing(message)
+	}
+}
+
+func (s *hookSet) fired() []*call {
+	if s == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(s.calls), func(c *call) bool { return c == nil })
+}
+
+func (s *hookSet) busy() bool {
+	return slices.ContainsFunc(s.fired(), func(c *call) bool { return !c.done })
+}
+
+// exit returns the exit handler, if it has fired.
+func (s *hookSet) exit() *call {
+	if fired := s.fired(); len(fired) > 0 && fired[len(fired)-1].isExitHandler() {
+		return fired[len(fired)-1]
+	}
+	return nil
+}
+
+func (s *hookSet) stop(h *halt) {
+	for _, hook := range s.fired() {
+		if h.Hard || !h.dismissal() && !hook.isExitHandler() {
+			hook.stop(h)
+		}
+	}
+}

@@ -1,0 +1,229 @@
+package machine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/settle/settle/internal/expression"
+	"github.com/settle/settle/workflow"
+)
+
+// resolveInputs works out the inputs of a try whose node is still a draft. A retry passes those
+// of the first try, and only the ones that depend on the try are worked out again.
+func (t *try) resolveInputs(first *workflow.Arguments) (*workflow.Arguments, error) {
+	declared := &t.call.template.Inputs
+	if len(declared.Parameters)+len(declared.Artifacts) == 0 {
+		return nil, nil
+	}
+	inputs := &workflow.Arguments{Parameters: make([]workflow.Parameter, len(declared.Parameters))}
+	t.node.Inputs = inputs
+	if err := t.resolveParameters(inputs.Parameters, first); err != nil {
+		return nil, err
+	}
+	for i := range declared.Artifacts {
+		artifact, err := t.inputArtifact(&declared.Artifacts[i])
+		if err != nil {
+			return nil, fmt.Errorf("inputs.artifacts.%s: %w", declared.Artifacts[i].Name, err)
+		}
+		if artifact != nil {
+			inputs.Artifacts = append(inputs.Artifacts, *artifact)
+		}
+	}
+	return inputs, nil
+}
+
+// resolveParameters takes the arguments first, so that the template's own values can use them.
+func (t *try) resolveParameters(into []workflow.Parameter, first *workflow.Arguments) error {
+	declared := t.call.template.Inputs.Parameters
+	var absent map[int]error
+	for i, input := range declared {
+		into[i] = workflow.Parameter{Name: input.Name, Enum: input.Enum, Description: input.Description}
+		if known := first.Parameter(input.Name); known != nil && !t.varies(&declared[i]) {
+			into[i].Value = known.Value
+			continue
+		}
+		var err error
+		if into[i].Value, err = t.argument(input.Name); t.passesAbsent(input.Name, err) {
+			put(&absent, i, err)
+		} else if err != nil {
+			return fmt.Errorf("argument %q: %w", input.Name, err)
+		}
+	}
+	for i := range declared {
+		if into[i].Value != nil {
+			continue
+		}
+		var err error
+		if into[i].Value, err = t.ownValue(&declared[i]); err != nil {
+			return fmt.Errorf("inputs.parameters.%s: %w", declared[i].Name, err)
+		}
+		if into[i].Value == nil {
+			return errors.Join(fmt.Errorf("inputs.parameters.%s was not supplied", declared[i].Name), absent[i])
+		}
+	}
+	return nil
+}
+
+// source returns the text that an input is made from, and the scope that it is rendered in.
+func (t *try) source(input *workflow.Parameter) (text *string, in *scope) {
+	c := t.call
+	if c.site.global && c.m.spec().Arguments.Parameter(input.Name) != nil {
+		return new("{{workflow.parameters." + input.Name + "}}"), t.argumentScope()
+	}
+	if argument := c.site.Arguments.Parameter(input.Name); argument != nil {
+		return argument.Value, t.argumentScope()
+	}
+	if input.ValueFrom != nil && input.ValueFrom.ConfigMapKeyRef != nil {
+		return nil, nil
+	}
+	return cmp.Or(input.Value, input.Default), t.scope()
+}
+
+// varies reports whether an input may differ from one try to the next.
+func (t *try) varies(input *workflow.Parameter) bool {
+	text, _ := t.source(input)
+	if text == nil || !hasTags(*text) {
+		return false
+	}
+	parsed, err := t.call.m.library.text(*text)
+	return err == nil && slices.ContainsFunc(parsed.Refs(), func(ref expression.Ref) bool {
+		name, _, _ := strings.Cut(ref.Name, ".")
+		return name == "retries" || name == "lastRetry" || name == "pod" || name == "node"
+	})
+}
+
+// argument returns the value that the caller passes for an input, or nil.
+func (t *try) argument(name string) (*string, error) {
+	if t.call.site.global {
+		value, ok := t.argumentScope().workflowParameter(name)
+		if !ok {
+			return nil, nil
+		}
+		return &value.Text, value.Err
+	}
+	switch argument := t.call.site.Arguments.Parameter(name); {
+	case argument == nil:
+	case argument.Value != nil && !hasTags(*argument.Value):
+		return argument.Value, nil
+	case argument.Value != nil:
+		return pointerTo(t.argumentScope().render(*argument.Value))
+	case argument.ValueFrom != nil && argument.ValueFrom.ConfigMapKeyRef != nil:
+		return pointerTo(t.call.m.configMapValue(argument.ValueFrom, t.argumentScope()))
+	}
+	return nil, nil
+}
+
+func pointerTo(text string, err error) (*string, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &text, nil
+}
+
+// passesAbsent reports whether an argument failed because it is just the tag of a value that will
+// never exist. It then counts as not supplied.
+func (t *try) passesAbsent(name string, err error) bool {
+	argument := t.call.site.Arguments.Parameter(name)
+	if !isAbsent(err) || argument == nil || argument.Value == nil {
+		return false
+	}
+	text, _ := t.call.m.library.text(*argument.Value) // It was parsed to be rendered.
+	_, lone := text.Lone()
+	return lone
+}
+
+func isAbsent(err error) bool {
+	_, absent := errors.AsType[*expression.AbsentError](err)
+	return absent
+}
+
+// ownValue returns the value that the template gives an input, or nil.
+func (t *try) ownValue(input *workflow.Parameter) (*string, error) {
+	if input.ValueFrom != nil && input.ValueFrom.ConfigMapKeyRef != nil {
+		return pointerTo(t.call.m.configMapValue(input.ValueFrom, t.scope()))
+	}
+	if text := cmp.Or(input.Value, input.Default); text != nil {
+		return pointerTo(t.scope().render(*text))
+	}
+	return nil, nil
+}
+
+// inputArtifact returns an input with its location, or nil for an optional one that has none.
+func (t *try) inputArtifact(declared *workflow.Artifact) (*workflow.Artifact, error) {
+	arguments := &t.call.site.Arguments
+	if t.call.site.global {
+		arguments = &t.call.m.spec().Arguments
+	}
+	input, err := t.scope().resolveArtifact(declared)
+	if err != nil {
+		return nil, err
+	}
+	var missing error
+	if argument := arguments.Artifact(declared.Name); argument != nil {
+		switch passed, err := t.argumentScope().resolveArtifact(argument); {
+		case isAbsent(err):
+			missing = err
+		case err != nil:
+			return nil, err
+		case passed.Located():
+			input.ArtifactLocation, input.Archive = passed.ArtifactLocation, cmp.Or(passed.Archive, input.Archive)
+			input.Mode = cmp.Or(input.Mode, passed.Mode)
+		}
+	}
+	switch {
+	case input.Located():
+		return input, nil
+	case input.Optional:
+		return nil, nil
+	}
+	return nil, cmp.Or(missing, errors.New("was not supplied"))
+}
+
+// resolveArtifact replaces the tags in an artifact, and takes its location from the one it names.
+func (s *scope) resolveArtifact(written *workflow.Artifact) (*workflow.Artifact, error) {
+	artifact, err := renderQuoted(s.m, written, artifactQuoting, s)
+	if err != nil {
+		return nil, err
+	}
+	source, err := s.sourceOf(written)
+	if err != nil {
+		return nil, err
+	}
+	if source != nil {
+		artifact.ArtifactLocation, artifact.Archive = source.ArtifactLocation, source.Archive
+	}
+	if artifact.SubPath != "" && artifact.S3 != nil {
+		inner := *artifact.S3
+		inner.Key = path.Join(inner.Key, path.Join("/", artifact.SubPath))
+		artifact.S3, artifact.SubPath = &inner, ""
+	}
+	artifact.From, artifact.FromExpression = "", ""
+	return artifact, nil
+}
+
+func artifactQuoting(field string) expression.Quoting {
+	if field == "fromExpression" {
+		return expression.Skip
+	}
+	return expression.Plain
+}
+
+// sourceOf returns the artifact that "from" or "fromExpression" names, or nil if neither is set.
+// The value of an artifact's variable is its own name.
+func (s *scope) sourceOf(written *workflow.Artifact) (*workflow.Artifact, error) {
+	name, err := s.render(written.From)
+	if written.FromExpression != "" {
+		name, err = s.evaluate(written.FromExpression)
+	}
+	if err != nil || written.From == "" && written.FromExpression == "" {
+		return nil, err
+	}
+	if source := s.artifact(strings.TrimSpace(name)); source != nil {
+		return source, nil
+	}
+	return nil, fmt.Errorf("%.100q is not an artifact", name)
+}

@@ -1,0 +1,286 @@
+package machine
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/settle/settle/internal/expression"
+	"github.com/settle/settle/workflow"
+)
+
+// maxItemFormat bounds what withSequence.format makes of one number.
+const maxItemFormat = 1024
+
+// list is what a task loops over: Items, or Count numbers from From. It is a stored format.
+type list struct {
+	Items []json.RawMessage `json:"items,omitempty"`
+
+	From       int    `json:"from,omitempty"`
+	Count      int    `json:"count,omitempty"`
+	Descending bool   `json:"descending,omitempty"`
+	Format     string `json:"format,omitempty"`
+}
+
+func (l *list) length() int { return max(len(l.Items), l.Count) }
+
+// sound reports whether a stored list is one that resolveList could have given.
+func (l *list) sound(limit int) bool {
+	return l.length() > 0 && l.length() <= limit && (l.Items == nil || l.Count == 0) && len(l.number(0)) <= maxItemFormat
+}
+
+func (l *list) encode() string { return compactJSON(l) }
+
+// compactJSON encodes a value that cannot fail to encode.
+func compactJSON[T any](value T) string {
+	data, _ := json.Marshal(value)
+	return string(data)
+}
+
+func resolveList(s *site, in *scope) (l list, err error) {
+	switch {
+	case s.WithSequence != nil:
+		l, err = resolveSequence(s.WithSequence, in)
+	case s.WithParam != "":
+		l, err = resolveParam(s.WithParam, in)
+	default:
+		var items *[]json.RawMessage
+		if items, err = renderFields(in.m, &s.WithItems, in); err != nil {
+			return l, fmt.Errorf("withItems: %w", err)
+		}
+		l.Items = *items
+	}
+	if limit := in.m.options.MaxLoopItems; err == nil && l.length() > limit {
+		err = fmt.Errorf("the loop has %d items, and the limit is %d", l.length(), limit)
+	}
+	return l, err
+}
+
+func resolveParam(written string, in *scope) (l list, err error) {
+	text, err := in.render(written)
+	if err != nil {
+		return l, fmt.Errorf("withParam: %w", err)
+	}
+	if err := json.Unmarshal([]byte(text), &l.Items); err != nil {
+		return l, fmt.Errorf("withParam value could not be parsed as a JSON list: %.200q", text)
+	}
+	return l, nil
+}
+
+func resolveSequence(sequence *workflow.Sequence, in *scope) (l list, err error) {
+	from, fromErr := in.integer("withSequence.start", sequence.Start, 0)
+	end, endErr := in.integer("withSequence.end", sequence.End, 0)
+	count, countErr := in.integer("withSequence.count", sequence.Count, 0)
+	format, formatErr := in.render(sequence.Format)
+	if err := errors.Join(fromErr, endErr, countErr, formatErr); err != nil {
+		return l, err
+	}
+	l = list{From: from, Count: count, Format: format}
+	if sequence.End != nil {
+		l.Descending, l.Count = end < from, max(end-from, from-end)+1
+	}
+	if l.Count < 0 {
+		return l, fmt.Errorf("withSequence.count: %d is negative", l.Count)
+	}
+	if sample := l.number(0); len(sample) > maxItemFormat || strings.Contains(sample, "%!") {
+		return l, fmt.Errorf("withSequence.format: %.100q is not a format for one whole number", format)
+	}
+	return l, nil
+}
+
+// integer reads a number that may be written as a string with tags.
+func (s *scope) integer(field string, value *intstr.IntOrString, unset int) (int, error) {
+	if value == nil {
+		return unset, nil
+	}
+	text, err := s.render(value.String())
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", field, err)
+	}
+	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, strconv.IntSize-2)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %.100q is not a whole number", field, text)
+	}
+	return int(n), nil
+}
+
+func (l *list) number(index int) string {
+	if l.Descending {
+		index = -index
+	}
+	if l.Format == "" {
+		return strconv.Itoa(l.From + index)
+	}
+	return fmt.Sprintf(l.Format, l.From+index)
+}
+
+// text is the value of {{item}}.
+func (l *list) text(index int) string {
+	if l.Items == nil {
+		return l.number(index)
+	}
+	if fields := l.fields(index); fields != nil {
+		return compactJSON(fields)
+	}
+	return jsonText(l.Items[index])
+}
+
+// fields returns the keys of an item that is an object, and otherwise nil.
+func (l *list) fields(index int) (fields map[string]json.RawMessage) {
+	if l.Items != nil && bytes.HasPrefix(l.Items[index], []byte("{")) {
+		_ = json.Unmarshal(l.Items[index], &fields) // The list was valid JSON.
+	}
+	return fields
+}
+
+// jsonText is a string's content, or any other value as compact JSON.
+func jsonText(raw json.RawMessage) string {
+	var text string
+	if bytes.HasPrefix(raw, []byte(`"`)) && json.Unmarshal(raw, &text) == nil {
+		return text
+	}
+	return compactJSON(raw)
+}
+
+// label is what an item adds to its node's name.
+func (l *list) label(index int) string {
+	if l.Items == nil {
+		return withoutParentheses(l.number(index))
+	}
+	short := func(raw json.RawMessage) string {
+		text := compactJSON(raw)
+		if strings.HasPrefix(text, `"`) {
+			return text[1 : len(text)-1]
+		}
+		return text
+	}
+	var parts []string
+	var elements []json.RawMessage
+	switch fields := l.fields(index); {
+	case fields != nil:
+		for key, value := range fields {
+			parts = append(parts, key+":"+short(value))
+		}
+		slices.Sort(parts)
+		return withoutParentheses(strings.Join(parts, ","))
+	case bytes.HasPrefix(l.Items[index], []byte("[")) && json.Unmarshal(l.Items[index], &elements) == nil:
+		for _, element := range elements {
+			parts = append(parts, short(element))
+		}
+		return withoutParentheses("[" + strings.Join(parts, " ") + "]")
+	}
+	return withoutParentheses(jsonText(l.Items[index]))
+}
+
+func withoutParentheses(label string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(label, "(", ""), ")", "")
+}
+
+// loop is an indexed array of calls.
+type loop struct {
+	list
+	// calls has an element for each item, which is nil until that begins.
+	calls []*call
+	next  int
+	// active counts the calls that have begun and are not released. Of those that are, succeeded
+	// and failed count the ones in those phases.
+	active, succeeded, failed int
+	// aggregates holds the values of the settled loop's outputs, by the end of their names.
+	aggregates map[string]expression.Value
+}
+
+func newLoop(items list) *loop {
+	return &loop{list: items, calls: make([]*call, items.length())}
+}
+
+func (l *loop) nextItem() int {
+	for l.next < len(l.calls) && l.calls[l.next] != nil {
+		l.next++
+	}
+	return l.next
+}
+
+func (l *loop) count(released *call) {
+	l.active--
+	switch released.node.Phase {
+	case workflow.Succeeded:
+		l.succeeded++
+	case workflow.Failed:
+		l.failed++
+	}
+}
+
+func (l *loop) hasFailure() bool {
+	return slices.ContainsFunc(l.calls, (*call).failed)
+}
+
+// successes yields the outputs of the items that succeeded, in order. The loop may be nil.
+func (l *loop) successes(yield func(*call, *workflow.Outputs) bool) {
+	if l == nil {
+		return
+	}
+	for _, c := range l.calls {
+		if c != nil && c.node.Phase == workflow.Succeeded && !yield(c, cmp.Or(c.node.Outputs, &workflow.Outputs{})) {
+			return
+		}
+	}
+}
+
+// results is the array of the items' results, each of which must be JSON.
+func (l *loop) results() expression.Value {
+	results := []json.RawMessage{}
+	for c, outputs := range l.successes {
+		if outputs.Result == nil {
+			continue
+		}
+		if !json.Valid([]byte(*outputs.Result)) {
+			return expression.Value{Err: fmt.Errorf("the results of a loop must be JSON, and that of %s is %.100q", c.node.DisplayName, *outputs.Result)}
+		}
+		results = append(results, json.RawMessage(*outputs.Result))
+	}
+	return expression.Value{Text: compactJSON(results)}
+}
+
+// parameters is an array with an object of output parameters for each item.
+func (l *loop) parameters() string {
+	objects := []map[string]string{}
+	for _, outputs := range l.successes {
+		var object map[string]string
+		for _, p := range outputs.Parameters {
+			if p.Value != nil {
+				put(&object, p.Name, *p.Value)
+			}
+		}
+		if object != nil {
+			objects = append(objects, object)
+		}
+	}
+	return compactJSON(objects)
+}
+
+// parameter is the array of one output's values, embedded if all are JSON objects or arrays. It
+// reports whether there is any.
+func (l *loop) parameter(name string) (string, bool) {
+	values, embedded := []string{}, []json.RawMessage{}
+	for _, outputs := range l.successes {
+		p := outputs.Parameter(name)
+		if p == nil || p.Value == nil {
+			continue
+		}
+		values = append(values, *p.Value)
+		if raw := bytes.TrimSpace([]byte(*p.Value)); json.Valid(raw) && (raw[0] == '{' || raw[0] == '[') {
+			embedded = append(embedded, raw)
+		}
+	}
+	if len(embedded) == len(values) {
+		return compactJSON(embedded), len(values) > 0
+	}
+	return compactJSON(values), true
+}

@@ -1,0 +1,120 @@
+package machine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/settle/settle/internal/expression"
+	"github.com/settle/settle/workflow"
+)
+
+func (t *try) measure() {
+	if metrics := t.call.template.Metrics; metrics != nil {
+		t.call.m.measure(metrics, metricScope{t.scope()}, t.node.ID, t.node.Phase.Final())
+	}
+}
+
+func (r *run) measure() {
+	if metrics := r.m.spec().Metrics; metrics != nil {
+		r.m.measure(metrics, &scope{m: r.m}, "", r.m.Phase().Final())
+	}
+}
+
+// measure takes all metrics of a subject that has ended, or the realtime gauges of one that starts.
+// A metric that cannot be measured changes no verdict.
+func (m *Machine) measure(metrics *workflow.Metrics, in expression.Scope, nodeID string, ended bool) {
+	for i := range metrics.Prometheus {
+		metric := &metrics.Prometheus[i]
+		if !ended && (metric.Gauge == nil || !isTrue(metric.Gauge.Realtime)) {
+			continue
+		}
+		if err := m.measureOne(metric, in, nodeID); err != nil {
+			m.raise(workflow.ConditionMetricsError, fmt.Sprintf("metric %q: %v", metric.Name, err))
+		}
+	}
+}
+
+func (m *Machine) measureOne(written *workflow.Metric, in expression.Scope, nodeID string) error {
+	if wanted, _, err := m.condition(written.When, in); !wanted {
+		return err
+	}
+	metric, err := renderQuoted(m, written, metricQuoting, in)
+	if err != nil {
+		return err
+	}
+	text := cmp.Or(metric.Gauge, &workflow.Gauge{}).Value + cmp.Or(metric.Counter, &workflow.Counter{}).Value +
+		cmp.Or(metric.Histogram, &workflow.Histogram{}).Value
+	value, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	if err != nil {
+		return fmt.Errorf("%.100q is not a number", text)
+	}
+	m.out.measurements = append(m.out.measurements, Measurement{Metric: metric, NodeID: nodeID, Value: value})
+	return nil
+}
+
+func metricQuoting(field string) expression.Quoting {
+	if field == "when" {
+		return expression.Skip
+	}
+	return expression.Plain
+}
+
+func (m *Machine) measuresResult(t *template) bool {
+	fields, err := fieldsOf(m, t.Metrics, plain)
+	return err == nil && slices.ContainsFunc(fields.Refs(), func(ref expression.Ref) bool { return ref.Name == "outputs.result" })
+}
+
+// metricScope adds what a template's metrics know of its node.
+type metricScope struct{ *scope }
+
+func (s metricScope) Lookup(name string) (expression.Value, bool) {
+	status := s.try.node
+	outputs := cmp.Or(status.Outputs, &workflow.Outputs{})
+	elapsed := s.m.now.Sub(status.StartedAt.Time)
+	switch kind, key, _ := strings.Cut(name, "."); {
+	case name == "status":
+		return text(string(status.Phase))
+	case name == "duration":
+		return text(seconds(elapsed))
+	case name == "exitCode":
+		return text(exitCode(status.Node))
+	case name == "retries":
+		return text(strconv.Itoa(s.try.number))
+	case name == "outputs.result" && outputs.Result != nil:
+		return text(*outputs.Result)
+	case kind == "resourcesDuration" && key != "":
+		return text(strconv.Itoa(resourceSeconds(s.try.call.template.Template, corev1.ResourceName(key), elapsed)))
+	}
+	if p := outputs.Parameter(strings.TrimPrefix(name, "outputs.parameters.")); p != nil && p.Value != nil && p.Name != name {
+		return text(*p.Value)
+	}
+	return s.scope.Lookup(name)
+}
+
+// resourceSeconds is the time multiplied by the main container's share of the resource, in Argo's
+// units: one CPU, 100Mi of memory, 10Gi of storage.
+func resourceSeconds(t *workflow.Template, name corev1.ResourceName, elapsed time.Duration) int {
+	main := cmp.Or(t.Container, &cmp.Or(t.Script, &workflow.Script{}).Container)
+	unit, amount := 1.0, resource.Quantity{}
+	switch name {
+	case corev1.ResourceCPU:
+		amount = resource.MustParse("100m")
+	case corev1.ResourceMemory:
+		unit, amount = 100<<20, resource.MustParse("100Mi")
+	case corev1.ResourceStorage, corev1.ResourceEphemeralStorage:
+		unit = 10 << 30
+	}
+	for _, list := range []corev1.ResourceList{main.Resources.Limits, main.Resources.Requests} {
+		if set, ok := list[name]; ok {
+			amount = set
+		}
+	}
+	return int(amount.AsApproximateFloat64() / unit * elapsed.Seconds())
+}

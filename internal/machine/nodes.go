@@ -1,0 +1,155 @@
+package machine
+
+import (
+	"fmt"
+	"hash/fnv"
+	"strconv"
+	"strings"
+
+	"github.com/settle/settle/workflow"
+)
+
+const (
+	// maxPodPrefix leaves room for the hash in the 253 bytes of a pod's name.
+	maxPodPrefix = 242
+	// maxCollisions bounds the search for the suffix that an ID was given.
+	maxCollisions = 64
+	// handlerAllowance is the room that exit handlers have in a run that has too many nodes.
+	handlerAllowance = 10_000
+	// maxMessage bounds what a node's message adds to the status.
+	maxMessage = 4096
+)
+
+// node is the current status of a node. One that was handed out is copied before it is changed.
+type node struct {
+	*workflow.Node
+	// try is set if the node runs a template.
+	try   *try
+	dirty bool
+}
+
+// hashOf is the part of an ID or pod name that stands for the node's name. Each collision gets
+// the next suffix.
+func hashOf(name string, collisions int) string {
+	h := fnv.New32a()
+	_, _ = h.Write([]byte(name))
+	text := strconv.FormatUint(uint64(h.Sum32()), 10)
+	if collisions > 0 {
+		text += "-" + strconv.Itoa(collisions)
+	}
+	return text
+}
+
+// freeID returns the ID that a new node of that name gets.
+func (m *Machine) freeID(name string) string {
+	if name == m.wf.Name {
+		return name
+	}
+	for collisions := 0; ; collisions++ {
+		if id := m.wf.Name + "-" + hashOf(name, collisions); m.nodes[id] == nil {
+			return id
+		}
+	}
+}
+
+// podName is the name of the pod of a node.
+func (m *Machine) podName(id, name, template string) string {
+	if name == m.wf.Name {
+		return name
+	}
+	hash := hashOf(name, 0)
+	for collisions := 1; collisions < maxCollisions && id != m.wf.Name+"-"+hash; collisions++ {
+		hash = hashOf(name, collisions)
+	}
+	prefix := m.wf.Name
+	if template != "" {
+		prefix += "-" + strings.ToLower(template)
+	}
+	return strings.TrimRight(prefix[:min(len(prefix), maxPodPrefix-max(len(hash)-10, 0))], ".") + "-" + hash
+}
+
+// create adds a node that starts now.
+func (m *Machine) create(status *workflow.Node) *node {
+	if status.ID == "" {
+		status.ID = m.freeID(status.Name)
+	}
+	status.StartedAt = workflow.At(m.now)
+	status.Message = clip(status.Message)
+	if status.Phase.Final() {
+		status.FinishedAt = status.StartedAt
+	}
+	n := &node{Node: status, dirty: true}
+	m.nodes[status.ID] = n
+	m.count(status, 1)
+	m.out.created++
+	m.out.changed = append(m.out.changed, change{n, ""})
+	if over := len(m.nodes) - m.options.MaxNodes; over > 0 {
+		m.run.fault(fmt.Sprintf("the run has reached its limit of %d nodes", m.options.MaxNodes), over > handlerAllowance)
+	}
+	return n
+}
+
+// edit returns the node's status, to be changed and saved.
+func (m *Machine) edit(n *node) *workflow.Node {
+	if !n.dirty {
+		m.out.changed = append(m.out.changed, change{n, n.Phase})
+		status := *n.Node
+		n.Node, n.dirty = &status, true
+	}
+	return n.Node
+}
+
+// update sets a node's phase and message. A final phase never changes.
+func (m *Machine) update(n *node, phase workflow.Phase, message string) {
+	if message = clip(message); n.Phase.Final() || n.Phase == phase && n.Message == message {
+		return
+	}
+	status := m.edit(n)
+	m.count(status, -1)
+	status.Phase, status.Message = phase, message
+	if phase.Final() {
+		closeStatus(status, workflow.At(m.now))
+	}
+	m.count(status, 1)
+}
+
+func closeStatus(status *workflow.Node, now workflow.Time) {
+	status.FinishedAt, status.Daemoned, status.SynchronizationStatus = now, false, nil
+}
+
+func clip(message string) string {
+	if len(message) <= maxMessage {
+		return message
+	}
+	return strings.ToValidUTF8(message[:maxMessage], "") + "…"
+}
+
+// count adds a node to the run's totals, or with -1 takes it out.
+func (m *Machine) count(status *workflow.Node, delta int) {
+	if !isLeaf(status.Type) {
+		return
+	}
+	m.counts.leaves += delta
+	if status.Phase == workflow.Succeeded {
+		m.counts.succeeded += delta
+	}
+	if status.Phase == workflow.Running && status.Type == workflow.NodePod {
+		m.counts.podsRunning += delta
+	}
+}
+
+// isAttempt reports whether an executor runs nodes of that type.
+func isAttempt(kind workflow.NodeType) bool {
+	return kind == workflow.NodePod || kind == workflow.NodePlugin || kind == workflow.NodeHTTP
+}
+
+func isLeaf(kind workflow.NodeType) bool {
+	return isAttempt(kind) || kind == workflow.NodeSuspend || kind == workflow.NodeContainer
+}
+
+func exitCode(status *workflow.Node) string {
+	if status.Outputs == nil || status.Outputs.ExitCode == nil {
+		return ""
+	}
+	return *status.Outputs.ExitCode
+}

@@ -1,0 +1,137 @@
+package machine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/settle/settle/workflow"
+)
+
+// defaultOf returns the default of a declared output, or nil. The output may be nil.
+func defaultOf(declared *workflow.Parameter) *string {
+	switch {
+	case declared == nil:
+		return nil
+	case declared.ValueFrom != nil:
+		return cmp.Or(declared.ValueFrom.Default, declared.Default)
+	}
+	return declared.Default
+}
+
+// collect completes what an attempt produced with what its template declares. The error names
+// the required outputs that are missing.
+func collect(declared, produced *workflow.Outputs) (*workflow.Outputs, error) {
+	if len(declared.Parameters)+len(declared.Artifacts) == 0 {
+		return produced, nil
+	}
+	outputs := new(*cmp.Or(produced, &workflow.Outputs{}))
+	outputs.Parameters, outputs.Artifacts = slices.Clone(outputs.Parameters), slices.Clone(outputs.Artifacts)
+	var missing []error
+	for _, want := range declared.Parameters {
+		got := outputs.Parameter(want.Name)
+		if fallback := cmp.Or(want.Value, defaultOf(&want)); got == nil && fallback != nil {
+			outputs.Parameters = append(outputs.Parameters, workflow.Parameter{Name: want.Name, Value: fallback, GlobalName: want.GlobalName})
+		} else if got != nil {
+			got.GlobalName = want.GlobalName
+		} else {
+			missing = append(missing, notProduced("parameter", want.Name, cmp.Or(want.ValueFrom, &workflow.ValueFrom{}).Path))
+		}
+	}
+	for _, want := range declared.Artifacts {
+		if got := outputs.Artifact(want.Name); got != nil {
+			got.GlobalName = want.GlobalName
+		} else if !want.Optional {
+			missing = append(missing, notProduced("artifact", want.Name, want.Path))
+		}
+	}
+	return outputs, errors.Join(missing...)
+}
+
+func notProduced(kind, name, path string) error {
+	if path != "" {
+		path = " at " + path
+	}
+	return fmt.Errorf("output %s %q was not produced%s", kind, name, path)
+}
+
+// outputs computes those of a DAG or steps template that has succeeded.
+func (b *body) outputs() (*workflow.Outputs, error) {
+	declared := &b.try.call.template.Outputs
+	if len(declared.Parameters)+len(declared.Artifacts) == 0 {
+		return nil, nil
+	}
+	in, outputs := b.try.scope(), &workflow.Outputs{}
+	for _, want := range declared.Parameters {
+		value, err := in.outputValue(&want)
+		global, globalErr := in.render(want.GlobalName)
+		if err = cmp.Or(err, globalErr); err != nil {
+			return nil, fmt.Errorf("outputs.parameters.%s: %w", want.Name, err)
+		}
+		outputs.Parameters = append(outputs.Parameters, workflow.Parameter{Name: want.Name, Value: &value, GlobalName: global})
+	}
+	for i := range declared.Artifacts {
+		want := &declared.Artifacts[i]
+		if artifact, err := in.resolveArtifact(want); err == nil {
+			outputs.Artifacts = append(outputs.Artifacts, *artifact)
+		} else if !want.Optional || !isAbsent(err) {
+			return nil, fmt.Errorf("outputs.artifacts.%s: %w", want.Name, err)
+		}
+	}
+	return outputs, nil
+}
+
+func (s *scope) outputValue(declared *workflow.Parameter) (value string, err error) {
+	switch from := declared.ValueFrom; {
+	case declared.Value != nil:
+		value, err = s.render(*declared.Value)
+	case from != nil && from.Expression != "":
+		value, err = s.evaluate(from.Expression)
+	case from != nil:
+		value, err = s.render(from.Parameter)
+	default:
+		err = errors.New("it has no source")
+	}
+	if fallback := defaultOf(declared); err != nil && fallback != nil {
+		return s.render(*fallback)
+	}
+	return value, err
+}
+
+// export publishes the outputs that have a global name. The last writer wins.
+func (m *Machine) export(outputs *workflow.Outputs) {
+	if outputs == nil {
+		return
+	}
+	globals := func() *workflow.Outputs {
+		m.wf.Status.Outputs, m.out.save = new(*cmp.Or(m.wf.Status.Outputs, &workflow.Outputs{})), true
+		return m.wf.Status.Outputs
+	}
+	for _, p := range outputs.Parameters {
+		if p.GlobalName != "" && p.Value != nil {
+			g := globals()
+			g.Parameters = replacing(g.Parameters, workflow.Parameter{Name: p.GlobalName, Value: p.Value},
+				func(old workflow.Parameter) bool { return old.Name == p.GlobalName })
+		}
+	}
+	for _, a := range outputs.Artifacts {
+		if a.GlobalName != "" {
+			g := globals()
+			g.Artifacts = replacing(g.Artifacts, workflow.Artifact{Name: a.GlobalName, Archive: a.Archive, ArtifactLocation: a.ArtifactLocation},
+				func(old workflow.Artifact) bool { return old.Name == a.GlobalName })
+		}
+	}
+}
+
+// replacing returns a list with the element in place of the one that matches, or else added. It
+// leaves the given list as it is.
+func replacing[T any](list []T, element T, matches func(T) bool) []T {
+	at := slices.IndexFunc(list, matches)
+	if at < 0 {
+		return append(slices.Clip(list), element)
+	}
+	list = slices.Clone(list)
+	list[at] = element
+	return list
+}

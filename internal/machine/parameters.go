@@ -1,0 +1,121 @@
+package machine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/settle/settle/internal/expression"
+	"github.com/settle/settle/workflow"
+)
+
+// resolveParameters fixes the workflow parameters that come from a ConfigMap, or whose tags can
+// be replaced before the run starts. The others are rendered wherever they are used.
+func (m *Machine) resolveParameters() error {
+	in := &scope{m: m}
+	parameters := m.spec().Arguments.Parameters
+	for i := range parameters {
+		p := &parameters[i]
+		if _, fixed := m.work.Parameters[p.Name]; fixed || p.Value != nil || p.ValueFrom == nil || p.ValueFrom.ConfigMapKeyRef == nil {
+			continue
+		}
+		value, err := m.configMapValue(p.ValueFrom, in)
+		if err != nil {
+			return fmt.Errorf("workflow parameter %q: %w", p.Name, err)
+		}
+		put(&m.work.Parameters, p.Name, value)
+	}
+	for _, p := range parameters {
+		if _, fixed := m.work.Parameters[p.Name]; fixed || p.Value == nil || m.wf.IsDataParameter(p.Name) || !m.knownAtStart(*p.Value) {
+			continue
+		}
+		if value, err := in.render(*p.Value); err == nil {
+			put(&m.work.Parameters, p.Name, value)
+		}
+	}
+	return nil
+}
+
+// knownAtStart reports whether a text has tags, all of which keep their value throughout a run.
+func (m *Machine) knownAtStart(written string) bool {
+	if !hasTags(written) {
+		return false
+	}
+	parsed, err := m.library.text(written)
+	return err == nil && !slices.ContainsFunc(parsed.Refs(), func(ref expression.Ref) bool {
+		rest, global := strings.CutPrefix(ref.Name, "workflow.")
+		kind, _, _ := strings.Cut(rest, ".")
+		return !global || slices.Contains([]string{"status", "duration", "failures", "outputs"}, kind)
+	})
+}
+
+func (s *scope) workflowParameter(name string) (expression.Value, bool) {
+	m := s.m
+	if value, ok := m.work.Parameters[name]; ok {
+		return text(value)
+	}
+	p := m.spec().Arguments.Parameter(name)
+	switch {
+	case p == nil || p.Value == nil:
+		return unknown()
+	case !strings.ContainsAny(*p.Value, "{$") || m.wf.IsDataParameter(name):
+		return text(*p.Value)
+	}
+	return s.indirect(*p.Value), true
+}
+
+func (s *scope) allParameters() expression.Value {
+	inner := *s
+	inner.depth++
+	list := []workflow.Parameter{}
+	for _, p := range s.m.spec().Arguments.Parameters {
+		value, ok := inner.workflowParameter(p.Name)
+		if value.Err != nil {
+			return value
+		}
+		if ok {
+			p.Value = &value.Text
+		}
+		list = append(list, p)
+	}
+	return expression.Value{Text: compactJSON(list)}
+}
+
+// applyMetadata carries out spec.workflowMetadata.
+func (m *Machine) applyMetadata() error {
+	declared, in := m.spec().WorkflowMetadata, &scope{m: m}
+	if declared == nil {
+		return nil
+	}
+	metadata, err := renderFields(m, &declared.Metadata, in)
+	if err != nil {
+		return fmt.Errorf("workflowMetadata: %w", err)
+	}
+	labels := merged(metadata.Labels)
+	for _, key := range sortedKeys(declared.LabelsFrom) {
+		if labels[key], err = in.evaluate(declared.LabelsFrom[key].Expression); err != nil {
+			return fmt.Errorf("workflowMetadata.labelsFrom.%s: %w", key, err)
+		}
+	}
+	// A label that Kubernetes refuses would make every save fail.
+	for _, key := range sortedKeys(labels) {
+		if problems := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(labels[key])...); len(problems) > 0 {
+			return fmt.Errorf("workflowMetadata: label %.100q=%.100q: %s", key, labels[key], problems[0])
+		}
+	}
+	m.wf.Labels, m.wf.Annotations = merged(m.wf.Labels, labels), merged(m.wf.Annotations, metadata.Annotations)
+	m.out.definition = true
+	return nil
+}
+
+// merged returns a new map, in which later ones win.
+func merged[V any](sources ...map[string]V) map[string]V {
+	all := map[string]V{}
+	for _, source := range sources {
+		maps.Copy(all, source)
+	}
+	return all
+}

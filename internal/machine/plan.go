@@ -1,0 +1,207 @@
+package machine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/settle/settle/dag"
+	"github.com/settle/settle/hooks"
+	"github.com/settle/settle/internal/expression"
+	"github.com/settle/settle/workflow"
+)
+
+// site is a place that calls a template: a step, a DAG task, a hook or the entrypoint.
+type site struct {
+	*workflow.Task
+	// ref is the template, and fixed is set if that does not depend on the run.
+	ref   workflow.TemplateRef
+	fixed *template
+	// hook is the name of the hook that this is.
+	hook string
+	// global says that it receives the workflow's arguments.
+	global bool
+
+	hooks hookPlan
+	// groupHooks are those of a looped DAG task that belong to its group, and not to each item.
+	groupHooks hookPlan
+	depends    *dag.Depends
+	// group is a step's.
+	group int
+}
+
+type hookPlan struct {
+	hooks []hooks.Hook
+	sites []*site
+	// watches says that an expression looks beyond the hook's subject.
+	watches bool
+}
+
+// plan is the shape of a DAG or steps template.
+type plan struct {
+	err   error
+	sites []*site
+	index map[string]int
+	// prefix begins the names of its tasks' variables.
+	prefix string
+	graph  *dag.Graph
+	// groups holds the index of each step group's first step, and then the number of steps.
+	groups []int
+	// used holds the variables that the template names, once that has been asked.
+	used map[string]bool
+}
+
+func (m *Machine) newSite(task *workflow.Task, home workflow.ResourceRef) *site {
+	s := &site{Task: task, ref: workflow.TemplateRef{Name: home.Name, ClusterScope: home.ClusterScope, Template: task.Template}}
+	if task.TemplateRef != nil {
+		s.ref = *task.TemplateRef
+	}
+	if task.Inline != nil {
+		s.fixed = m.compile(task.Inline, home, true)
+	} else {
+		s.fixed = m.lookUp(s.ref)
+	}
+	return s
+}
+
+func (m *Machine) entrypoint() *site {
+	spec := m.spec()
+	s := m.newSite(&workflow.Task{Template: spec.Entrypoint}, workflow.ResourceRef{})
+	s.global = true
+	s.hooks = m.planHooks(hooks.List(spec.OnExit, spec.Hooks), workflow.ResourceRef{}, "workflow.status")
+	return s
+}
+
+// planHooks plans the hooks of a subject whose own variables begin with self.
+func (m *Machine) planHooks(list []hooks.Hook, home workflow.ResourceRef, self string) hookPlan {
+	p := hookPlan{hooks: list}
+	for _, hook := range list {
+		s := m.newSite(&workflow.Task{Template: hook.Template, TemplateRef: hook.TemplateRef, Arguments: hook.Arguments}, home)
+		s.hook = hook.Name
+		s.global = hook.Name == hooks.Exit && len(hook.Arguments.Parameters)+len(hook.Arguments.Artifacts) == 0
+		p.sites = append(p.sites, s)
+		p.watches = p.watches || hook.Name != hooks.Exit && slices.ContainsFunc(m.refsOf(hook.Expression),
+			func(ref expression.Ref) bool { return !strings.HasPrefix(ref.Name, self) })
+	}
+	return p
+}
+
+// refsOf lists the variables of a bare expression. One that does not parse fails when it is used.
+func (m *Machine) refsOf(bare string) []expression.Ref {
+	if hasTags(bare) {
+		return []expression.Ref{{Name: "steps", Partial: true}, {Name: "tasks", Partial: true}}
+	}
+	expr, err := parseOnce(&m.library.exprs, bare, expression.ParseExpr)
+	if err != nil {
+		return nil
+	}
+	return expr.Refs()
+}
+
+func (m *Machine) planOf(t *template) *plan {
+	if t.plan == nil {
+		t.plan = &plan{index: map[string]int{}, prefix: "steps"}
+		if t.DAG != nil {
+			m.planDAG(t)
+		} else {
+			m.planSteps(t)
+		}
+	}
+	return t.plan
+}
+
+func (m *Machine) planTask(t *template, task *workflow.Task) *site {
+	p, s := t.plan, m.newSite(task, t.home)
+	p.index[task.Name] = len(p.sites)
+	p.sites = append(p.sites, s)
+	if task.OnExit == "" && len(task.Hooks) == 0 {
+		return s
+	}
+	list, self := hooks.List(task.OnExit, task.Hooks), p.prefix+"."+task.Name+"."
+	if t.DAG != nil && task.Loops() {
+		exit := slices.IndexFunc(list, func(h hooks.Hook) bool { return h.Name == hooks.Exit })
+		if exit < 0 {
+			exit = len(list)
+		}
+		s.groupHooks, list = m.planHooks(list[:exit], t.home, self), list[exit:]
+	}
+	s.hooks = m.planHooks(list, t.home, self)
+	return s
+}
+
+func (m *Machine) planSteps(t *template) {
+	p := t.plan
+	for g, group := range t.Steps {
+		p.groups = append(p.groups, len(p.sites))
+		for i := range group {
+			m.planTask(t, &group[i]).group = g
+		}
+	}
+	p.groups = append(p.groups, len(p.sites))
+}
+
+func (m *Machine) planDAG(t *template) {
+	p := t.plan
+	p.prefix = "tasks"
+	vertices := make([]dag.Task, len(t.DAG.Tasks))
+	for i := range t.DAG.Tasks {
+		s := m.planTask(t, &t.DAG.Tasks[i])
+		vertices[i] = dag.Task{Name: s.Name, Needs: slices.Clip(s.Dependencies)}
+		if strings.TrimSpace(s.Depends) == "" {
+			continue
+		}
+		var err error
+		if s.depends, err = dag.ParseDepends(s.Depends); err != nil {
+			p.err = fmt.Errorf("depends of task %q: %w", s.Name, err)
+			return
+		}
+		for _, operand := range s.depends.Operands() {
+			vertices[i].Needs = append(vertices[i].Needs, operand.Task)
+		}
+	}
+	p.graph, p.err = dag.New(vertices)
+}
+
+// usesResult reports whether a DAG or steps template may read the result of one of its tasks.
+func (m *Machine) usesResult(t *template, task string) bool {
+	p := t.plan
+	if p.used == nil {
+		p.used = map[string]bool{}
+		for _, ref := range m.refsIn(t.Template) {
+			p.used[ref.Name] = true
+		}
+	}
+	own := p.prefix + "." + task
+	return p.used[own+".outputs.result"] || p.used[own+".outputs"] || p.used[own] || p.used[p.prefix]
+}
+
+// refsIn lists the variables that a template names, in tags and in bare expressions.
+func (m *Machine) refsIn(t *workflow.Template) []expression.Ref {
+	var refs []expression.Ref
+	if fields, err := expression.ParseFields(t, plain); err == nil {
+		refs = slices.Clone(fields.Refs())
+	}
+	bare := func(text string) {
+		if text != "" {
+			refs = append(refs, m.refsOf(text)...)
+		}
+	}
+	artifacts := func(list []workflow.Artifact) {
+		for i := range list {
+			bare(list[i].FromExpression)
+		}
+	}
+	for _, output := range t.Outputs.Parameters {
+		bare(cmp.Or(output.ValueFrom, &workflow.ValueFrom{}).Expression)
+	}
+	artifacts(t.Outputs.Artifacts)
+	for _, s := range m.library.templates[t].plan.sites {
+		artifacts(s.Arguments.Artifacts)
+		for _, hook := range slices.Concat(s.hooks.hooks, s.groupHooks.hooks) {
+			bare(hook.Expression)
+			artifacts(hook.Arguments.Artifacts)
+		}
+	}
+	return refs
+}

@@ -1,0 +1,123 @@
+package machine
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/settle/settle/workflow"
+)
+
+// outbox gathers what the next Ready holds.
+type outbox struct {
+	save, definition bool
+	created          int
+	changed          []change
+	starts           []*attempt
+	commands         []Command
+	measurements     []Measurement
+}
+
+type change struct {
+	node *node
+	from workflow.Phase
+}
+
+// Ready returns what has been decided since it was last called.
+func (m *Machine) Ready() Ready {
+	m.noteLookups()
+	more := m.batchFull() && !m.Phase().Final()
+	out := m.out
+	m.out = outbox{changed: out.changed[:0]}
+	clear(m.inquiry.answers)
+	ready := Ready{
+		Save:         out.save || out.definition || len(out.changed) > 0,
+		Definition:   out.definition,
+		Changes:      make([]Change, len(out.changed)),
+		Measurements: out.measurements,
+		Commands:     m.outstanding(out),
+		More:         more,
+	}
+	for i, c := range out.changed {
+		c.node.dirty = false
+		ready.Changes[i] = Change{Node: c.node.Node, From: c.from}
+	}
+	if ready.Save {
+		ready.Workflow = m.header()
+	}
+	if !m.Phase().Final() {
+		ready.Wake = m.agenda.nextAlarm()
+	}
+	return ready
+}
+
+// outstanding leaves out the commands that were overtaken before they went out.
+func (m *Machine) outstanding(out outbox) []Command {
+	commands := slices.DeleteFunc(out.commands, func(c Command) bool {
+		return c.Verb == Release && m.Phase().Final() || c.Verb == Stop && m.flying[c.NodeID] == nil
+	})
+	commands = slices.Grow(commands, len(out.starts))
+	for _, a := range out.starts {
+		if a.wantsStart() {
+			a.mayExist = true
+			commands = append(commands, Command{Verb: Start, NodeID: a.node.ID, Attempt: a.described})
+		}
+	}
+	return commands
+}
+
+// header returns the run as it is to be stored, less its nodes.
+func (m *Machine) header() *workflow.Workflow {
+	if m.Phase() != workflow.Pending {
+		m.wf.Status.Progress = progress(m.counts.succeeded, m.counts.leaves)
+	}
+	if running := m.counts.podsRunning > 0; running || m.wf.Status.Condition(workflow.ConditionPodRunning).Status != "" {
+		setCondition(&m.wf.Status, workflow.ConditionPodRunning, running, "")
+	}
+	wf, state := m.wf, m.state
+	state.Work = m.work.encode()
+	wf.Status.Settle = &state
+	return &wf
+}
+
+func (w *work) encode() json.RawMessage {
+	data, _ := json.Marshal(w) // It holds nothing that JSON cannot.
+	return data
+}
+
+func decodeWork(state *workflow.State) (w work, err error) {
+	if len(state.Work) > 0 {
+		if err = json.Unmarshal(state.Work, &w); err != nil {
+			err = fmt.Errorf("status.settle.work: %w", err)
+		}
+	}
+	maps.DeleteFunc(w.Locks, func(_ string, note *lockNote) bool { return note == nil })
+	maps.DeleteFunc(w.Unlocks, func(_ string, note *unlockNote) bool { return note == nil })
+	return w, err
+}
+
+func progress(done, total int) string {
+	return strconv.Itoa(done) + "/" + strconv.Itoa(total)
+}
+
+func setCondition(status *workflow.Status, kind workflow.ConditionType, holds bool, message string) {
+	condition := workflow.Condition{Type: kind, Status: metav1.ConditionFalse, Message: clip(message)}
+	if holds {
+		condition.Status = metav1.ConditionTrue
+	}
+	if status.Condition(kind) != condition {
+		status.Conditions = replacing(status.Conditions, condition, func(c workflow.Condition) bool { return c.Type == kind })
+	}
+}
+
+// raise makes a condition true, and keeps the message that it first had.
+func (m *Machine) raise(kind workflow.ConditionType, message string) {
+	if m.wf.Status.Condition(kind).Status != metav1.ConditionTrue {
+		setCondition(&m.wf.Status, kind, true, message)
+		m.out.save = true
+	}
+}

@@ -1,0 +1,294 @@
+package machine
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/settle/settle/internal/expression"
+	"github.com/settle/settle/workflow"
+)
+
+// maxIndirection bounds variables whose text names other variables.
+const maxIndirection = 16
+
+// scope resolves the variables of one piece of text, straight from the tree.
+type scope struct {
+	m *Machine
+	// try runs the template that the text is in. It is nil for text of the workflow itself.
+	try *try
+	// call is set for the text of a step or task, and gives it its item.
+	call *call
+	// self is the subject of a hook, which its task's variables then describe.
+	self *call
+	// callee is set for arguments, which may use what only the called template knows.
+	callee *try
+	depth  int
+}
+
+func (t *try) scope() *scope { return &scope{m: t.call.m, try: t} }
+
+// ownScope is for the parts of a template that span its tries.
+func (c *call) ownScope() *scope {
+	return cmp.Or(c.node.try, &try{call: c, node: c.node}).scope()
+}
+
+// callerScope is for the text at the call's site.
+func (c *call) callerScope() *scope {
+	s := &scope{m: c.m, call: cmp.Or(c.subject, c), self: c.subject}
+	if c.body != nil {
+		s.try = c.body.try
+	}
+	return s
+}
+
+func (t *try) argumentScope() *scope {
+	s := t.call.callerScope()
+	s.callee = t
+	return s
+}
+
+// outer is the scope around an inline template, and otherwise nil.
+func (s *scope) outer() *scope {
+	if s.try == nil || !s.try.call.template.inline {
+		return nil
+	}
+	return s.try.call.callerScope()
+}
+
+func (s *scope) render(text string) (string, error) {
+	if !hasTags(text) {
+		return text, nil
+	}
+	parsed, err := s.m.library.text(text)
+	if err != nil {
+		return "", err
+	}
+	return parsed.Render(s, expression.Plain)
+}
+
+// indirect is the value of a variable that stands for the author's text.
+func (s *scope) indirect(text string) expression.Value {
+	if s.depth >= maxIndirection {
+		return expression.Value{Err: errors.New("its value refers to itself")}
+	}
+	inner := *s
+	inner.depth++
+	rendered, err := inner.render(text)
+	return expression.Value{Text: rendered, Err: err, Authored: err == nil && inner.authored(text, rendered)}
+}
+
+// authored reports whether every dollar sign in the rendering of a text was written in the workflow.
+func (s *scope) authored(text, rendered string) bool {
+	if !hasTags(text) || !strings.Contains(rendered, "$") {
+		return true
+	}
+	parsed, err := s.m.library.text(text)
+	return err == nil && !slices.ContainsFunc(parsed.Refs(), func(ref expression.Ref) bool {
+		value, known := s.Lookup(ref.Name)
+		return ref.Expression || !known || !value.Authored && strings.Contains(value.Text, "$")
+	})
+}
+
+// bare parses an expression that is not in a tag, and may itself hold tags.
+func (s *scope) bare(text string) (*expression.Expr, error) {
+	rendered, err := s.render(text)
+	switch {
+	case err != nil:
+		return nil, err
+	case rendered != text:
+		return expression.ParseExpr(rendered)
+	}
+	return parseOnce(&s.m.library.exprs, text, expression.ParseExpr)
+}
+
+func (s *scope) holds(text string) (bool, error) {
+	expr, err := s.bare(text)
+	if err != nil {
+		return false, err
+	}
+	return expr.Bool(s)
+}
+
+// evaluate returns the value of a bare expression, for which nil is an absent value.
+func (s *scope) evaluate(text string) (string, error) {
+	expr, err := s.bare(text)
+	if err != nil {
+		return "", err
+	}
+	value, ok, err := expr.String(s)
+	if err == nil && !ok {
+		err = &expression.AbsentError{Name: strings.TrimSpace(text)}
+	}
+	return value, err
+}
+
+func text(s string) (expression.Value, bool) { return expression.Value{Text: s}, true }
+
+func absent() (expression.Value, bool) { return expression.Value{Absent: true}, true }
+
+func unknown() (expression.Value, bool) { return expression.Value{}, false }
+
+// Lookup implements expression.Scope.
+func (s *scope) Lookup(name string) (expression.Value, bool) {
+	outer := s.outer()
+	if outer != nil && strings.HasPrefix(name, "inputs.parameters.") {
+		if value, ok := outer.Lookup(name); ok {
+			return value, true
+		}
+	}
+	if value, ok := s.own(name); ok {
+		return value, true
+	}
+	if s.callee != nil {
+		if value, ok := s.callee.local(name); ok {
+			return value, true
+		}
+	}
+	if outer != nil {
+		return outer.Lookup(name)
+	}
+	return unknown()
+}
+
+func (s *scope) own(name string) (expression.Value, bool) {
+	root, rest, _ := strings.Cut(name, ".")
+	switch {
+	case root == "workflow":
+		return s.workflowVariable(rest)
+	case root == "item":
+		return s.item(name)
+	case s.try == nil:
+		return unknown()
+	case root == "inputs":
+		return s.input(name)
+	case root == "outputs":
+		return s.outputPath(rest)
+	}
+	if t, field := s.task(name); t != nil {
+		return s.taskVariable(t, field, name)
+	}
+	return s.try.local(name)
+}
+
+func (s *scope) item(name string) (expression.Value, bool) {
+	c := s.call
+	if c == nil || c.item < 0 {
+		return unknown()
+	}
+	var value expression.Value
+	if key, keyed := strings.CutPrefix(name, "item."); !keyed {
+		value.Text = c.task.loop.text(c.item)
+	} else if raw, ok := c.task.loop.fields(c.item)[key]; ok {
+		value.Text = jsonText(raw)
+	} else {
+		return unknown()
+	}
+	value.Authored = c.item < len(c.site.WithItems) && !hasTags(string(c.site.WithItems[c.item]))
+	return value, true
+}
+
+func (s *scope) input(name string) (expression.Value, bool) {
+	inputs := s.try.node.Inputs
+	if name == "inputs.parameters" {
+		return text(compactJSON(cmp.Or(inputs, &workflow.Arguments{}).Parameters))
+	}
+	if key, ok := strings.CutPrefix(name, "inputs.parameters."); ok {
+		p := inputs.Parameter(key)
+		if p == nil || p.Value == nil {
+			return unknown()
+		}
+		return expression.Value{Text: *p.Value, Authored: s.inputIsAuthored(p)}, true
+	}
+	key, field, _ := strings.Cut(strings.TrimPrefix(name, "inputs.artifacts."), ".")
+	switch declared := s.try.call.template.Inputs.Artifact(key); {
+	case declared == nil:
+	case field == "path":
+		return s.indirect(declared.Path), true
+	case field == "" && inputs.Artifact(key) == nil:
+		return absent()
+	case field == "":
+		return text(name)
+	}
+	return unknown()
+}
+
+func (s *scope) inputIsAuthored(input *workflow.Parameter) bool {
+	declared := s.try.call.template.Inputs.Parameter(input.Name)
+	if !strings.Contains(*input.Value, "$") || declared == nil || s.depth > maxDepth {
+		return false
+	}
+	written, in := s.try.source(declared)
+	if written == nil {
+		return false
+	}
+	in.depth = s.depth + 1
+	return in.authored(*written, *input.Value)
+}
+
+// outputPath resolves parameters.NAME.path and artifacts.NAME.path.
+func (s *scope) outputPath(name string) (expression.Value, bool) {
+	name, isPath := strings.CutSuffix(name, ".path")
+	kind, key, _ := strings.Cut(name, ".")
+	declared := &s.try.call.template.Outputs
+	if p := declared.Parameter(key); isPath && kind == "parameters" && p != nil && p.ValueFrom != nil {
+		return s.indirect(p.ValueFrom.Path), true
+	}
+	if a := declared.Artifact(key); isPath && kind == "artifacts" && a != nil {
+		return s.indirect(a.Path), true
+	}
+	return unknown()
+}
+
+// local resolves the variables that describe the try itself.
+func (t *try) local(name string) (expression.Value, bool) {
+	c := t.call
+	switch {
+	case name == "node.name":
+		return text(t.node.Name)
+	case name == "pod.name" && isAttempt(c.template.kind):
+		return text(t.podName())
+	case c.task != nil && name == c.body.plan.prefix+".name":
+		return text(c.site.Name)
+	case c.template.retry == nil:
+		return unknown()
+	}
+	last := &workflow.Node{}
+	if t.number > 0 {
+		last = c.tries[t.number-1].node.Node
+	}
+	switch name {
+	case "retries":
+		return text(strconv.Itoa(t.number))
+	case "lastRetry.exitCode":
+		if t.number == 0 {
+			return text("0")
+		}
+		return text(cmp.Or(exitCode(last), "-1"))
+	case "lastRetry.status":
+		return text(string(last.Phase))
+	case "lastRetry.duration":
+		return text(strconv.Itoa(int(last.FinishedAt.Sub(last.StartedAt.Time).Seconds())))
+	case "lastRetry.message":
+		return text(last.Message)
+	}
+	return unknown()
+}
+
+// artifact returns the artifact that a variable stands for, or nil.
+func (s *scope) artifact(name string) *workflow.Artifact {
+	var found *workflow.Artifact
+	if key, ok := strings.CutPrefix(name, "workflow.outputs.artifacts."); ok {
+		found = s.m.wf.Status.Outputs.Artifact(key)
+	} else if key, ok := strings.CutPrefix(name, "inputs.artifacts."); ok && s.try != nil {
+		found = s.try.node.Inputs.Artifact(key)
+	} else if t, field := s.task(name); t != nil && s.callOf(t) != nil {
+		found = s.callOf(t).node.Outputs.Artifact(strings.TrimPrefix(field, "outputs.artifacts."))
+	}
+	if outer := s.outer(); found == nil && outer != nil {
+		return outer.artifact(name)
+	}
+	return found
+}

@@ -1,0 +1,161 @@
+package machine
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/settle/settle/internal/expression"
+	"github.com/settle/settle/workflow"
+)
+
+// task splits a name such as steps.build.status into the task and the rest.
+func (s *scope) task(name string) (t *task, field string) {
+	if s.try == nil || s.try.body == nil {
+		return nil, ""
+	}
+	b := s.try.body
+	prefix, rest, _ := strings.Cut(name, ".")
+	taskName, field, qualified := strings.Cut(rest, ".")
+	index, ok := b.plan.index[taskName]
+	if prefix != b.plan.prefix || !qualified || !ok {
+		return nil, ""
+	}
+	return &b.tasks[index], field
+}
+
+// callOf returns the one call that a task's variables describe, or nil.
+func (s *scope) callOf(t *task) *call {
+	if s.self != nil && s.self.task == t {
+		return s.self
+	}
+	return t.head
+}
+
+// taskVariable never says "not yet". A task's dependents start after its outputs are final, so a
+// value that is missing then is absent for good.
+func (s *scope) taskVariable(t *task, field, name string) (expression.Value, bool) {
+	c := s.callOf(t)
+	output, isOutput := strings.CutPrefix(field, "outputs.")
+	switch {
+	case isOutput && t.site.Loops() && (c == nil || c.item < 0):
+		return s.aggregate(t, output)
+	case isOutput:
+		return s.taskOutput(t, c, output, name)
+	case c != nil && field == "status":
+		return text(string(c.node.Phase))
+	case c != nil && c.lastTry() != nil:
+		return nodeVariable(c.lastTry().node.Node, field)
+	case c != nil:
+		return nodeVariable(c.node.Node, field)
+	case t.loop != nil:
+		return nodeVariable(t.parent().Node, field)
+	}
+	return nodeVariable(&workflow.Node{}, field)
+}
+
+func nodeVariable(status *workflow.Node, field string) (expression.Value, bool) {
+	var value string
+	switch field {
+	case "id":
+		value = status.ID
+	case "status":
+		value = string(status.Phase)
+	case "startedAt":
+		value = timestamp(status.StartedAt.Time)
+	case "finishedAt":
+		value = timestamp(status.FinishedAt.Time)
+	case "exitCode":
+		value = exitCode(status)
+	case "ip":
+		value = status.PodIP
+	case "hostNodeName":
+		// A task that ran outside Kubernetes has no host.
+		return text(status.HostNodeName)
+	default:
+		return unknown()
+	}
+	return expression.Value{Text: value, Absent: value == ""}, true
+}
+
+func timestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
+}
+
+func (s *scope) taskOutput(t *task, c *call, output, name string) (expression.Value, bool) {
+	outputs := &workflow.Outputs{}
+	if c != nil {
+		outputs = cmp.Or(c.node.Outputs, outputs)
+	}
+	switch kind, key, _ := strings.Cut(output, "."); {
+	case output == "result" && outputs.Result != nil:
+		return text(*outputs.Result)
+	case kind == "artifacts" && outputs.Artifact(key) != nil:
+		return text(name)
+	case output == "result", kind == "artifacts" && key != "":
+		return absent()
+	case kind == "parameters" && key != "":
+		if p := outputs.Parameter(key); p != nil && p.Value != nil {
+			return text(*p.Value)
+		}
+		if fallback, ok := s.outputDefault(t, key); ok {
+			return fallback, true
+		}
+		return absent()
+	}
+	return unknown()
+}
+
+// declaredOutputs are those of the template that a task calls, as far as that is known.
+func (t *task) declaredOutputs() *workflow.Outputs {
+	called := t.site.fixed
+	if t.head != nil {
+		called = cmp.Or(t.head.template, called)
+	}
+	if called == nil {
+		return &workflow.Outputs{}
+	}
+	return &called.Outputs
+}
+
+func (s *scope) outputDefault(t *task, name string) (expression.Value, bool) {
+	fallback := defaultOf(t.declaredOutputs().Parameter(name))
+	if fallback == nil {
+		return unknown()
+	}
+	// The template did not run, so only the workflow's variables exist for it.
+	return (&scope{m: s.m, depth: s.depth}).indirect(*fallback), true
+}
+
+// aggregate resolves an output of a looped task, whose loop is nil if it was empty or skipped.
+func (s *scope) aggregate(t *task, output string) (expression.Value, bool) {
+	if t.loop != nil {
+		if value, ok := t.loop.aggregates[output]; ok {
+			return value, true
+		}
+	}
+	var value expression.Value
+	switch key, named := strings.CutPrefix(output, "parameters."); {
+	case output == "result":
+		value = t.loop.results()
+	case output == "parameters":
+		value.Text = t.loop.parameters()
+	case named:
+		var found bool
+		value.Text, found = t.loop.parameter(key)
+		if fallback, ok := s.outputDefault(t, key); ok && !found {
+			value = fallback
+		}
+	case strings.HasPrefix(output, "artifacts."):
+		return absent()
+	default:
+		return unknown()
+	}
+	if t.loop != nil && t.settled {
+		put(&t.loop.aggregates, output, value)
+	}
+	return value, true
+}

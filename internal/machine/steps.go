@@ -1,0 +1,155 @@
+package machine
+
+import (
+	"errors"
+	"strconv"
+
+	"github.com/settle/settle/workflow"
+)
+
+// stepsFlow orders steps: one group after another, until one fails.
+type stepsFlow struct {
+	*body
+	// groups has an element for each group, which is nil until that begins.
+	groups    []*node
+	unsettled []int
+	// current is the first group that has not succeeded. entered says that its steps were offered.
+	current int
+	entered bool
+}
+
+func newStepsFlow(b *body) *stepsFlow {
+	count := len(b.plan.groups) - 1
+	f := &stepsFlow{body: b, groups: make([]*node, count), unsettled: make([]int, count)}
+	for g := range count {
+		f.unsettled[g] = len(f.members(g))
+	}
+	return f
+}
+
+func (f *stepsFlow) members(group int) []task {
+	return f.tasks[f.plan.groups[group]:f.plan.groups[group+1]]
+}
+
+func (f *stepsFlow) groupName(group int) (name, display string) {
+	display = "[" + strconv.Itoa(group) + "]"
+	return f.try.node.Name + display, display
+}
+
+func (f *stepsFlow) taskSettled(t *task) {
+	if f.unsettled[t.site.group]--; f.unsettled[t.site.group] == 0 && !f.finished() {
+		f.m.agenda.poke(f.body)
+	}
+}
+
+// advance goes through the groups as far as it can, and reports whether the steps are over.
+func (f *stepsFlow) advance() bool {
+	for ; f.current < len(f.groups); f.current, f.entered = f.current+1, false {
+		if f.groups[f.current] == nil {
+			if f.closed() {
+				return f.active == 0
+			}
+			if f.m.hold(f.body, &call{body: f.body}) {
+				return false
+			}
+			f.openGroup()
+		}
+		if !f.advanceGroup() {
+			return false
+		}
+		if f.groups[f.current].Phase != workflow.Succeeded {
+			break
+		}
+	}
+	return true
+}
+
+func (f *stepsFlow) openGroup() {
+	status := &workflow.Node{Type: workflow.NodeStepGroup, Phase: workflow.Running, BoundaryID: f.try.node.ID}
+	status.Name, status.DisplayName = f.groupName(f.current)
+	f.groups[f.current] = f.m.create(status)
+	if members := f.members(f.current); len(members) > 1 {
+		f.precheck(members)
+	}
+}
+
+// precheck begins a step that cannot be set up ahead of the others, so that none of them starts.
+func (f *stepsFlow) precheck(members []task) {
+	for i := range members {
+		if members[i].site.Loops() {
+			continue
+		}
+		c := members[i].newCall(-1)
+		_, err := c.prepare()
+		if _, asks := errors.AsType[subject](err); err != nil && !asks {
+			c.skip(workflow.Error, err.Error())
+			return
+		}
+	}
+}
+
+// enter offers the steps of the current group, once.
+func (f *stepsFlow) enter() {
+	if f.entered {
+		return
+	}
+	f.entered = true
+	members := f.members(f.current)
+	for i := range members {
+		f.offer(&members[i])
+	}
+}
+
+// advanceGroup reports whether the current group has ended.
+func (f *stepsFlow) advanceGroup() bool {
+	group := f.groups[f.current]
+	if group.Phase.Final() {
+		return true
+	}
+	f.enter()
+	cut := f.unsettled[f.current] > 0
+	if cut && (!f.closed() || f.active > 0) {
+		return false
+	}
+	switch failed := f.firstFailure(f.current); {
+	case f.fault() != "":
+		f.m.update(group, workflow.Error, f.fault())
+	case failed != nil:
+		f.m.update(group, workflow.Failed, childFailed(failed))
+	case cut:
+		f.m.update(group, workflow.Failed, f.cutMessage())
+	default:
+		f.m.update(group, workflow.Succeeded, "")
+	}
+	return true
+}
+
+// cutMessage is the message of a group that ends before all of its members have begun.
+func (b *body) cutMessage() string {
+	if b.try.halt != nil {
+		return b.try.halt.Message
+	}
+	return cancelledPrefix + "another task failed"
+}
+
+func (f *stepsFlow) firstFailure(group int) *call {
+	members := f.members(group)
+	for i := range members {
+		for c := range members[i].calls {
+			if c.failed() {
+				return c
+			}
+		}
+	}
+	return nil
+}
+
+// blamed returns the step that failed its group, or nil if the steps have succeeded.
+func (f *stepsFlow) blamed() *call {
+	for g, group := range f.groups {
+		if group != nil && group.Phase.Unsuccessful() {
+			return f.firstFailure(g)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,183 @@
+package machine
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/settle/settle/workflow"
+)
+
+// task is a step or DAG task of one body. It makes one call or, if it loops, one for each item.
+type task struct {
+	appointment
+	offered, settled bool
+
+	body  *body
+	site  *site
+	index int
+	// head is the task's only call, or the group of its items. A looped step has none.
+	head *call
+	loop *loop
+}
+
+// advance follows the answer to a question that held the task back.
+func (t *task) advance() { t.body.offer(t) }
+
+func (t *task) newCall(item int) *call {
+	return &call{m: t.body.m, site: t.site, body: t.body, task: t, item: item}
+}
+
+// parent is the node that the task's names begin with.
+func (t *task) parent() *node {
+	if t.body.steps != nil {
+		return t.body.steps.groups[t.site.group]
+	}
+	return t.body.try.node
+}
+
+// calls yields the task's items, and then its head.
+func (t *task) calls(yield func(*call) bool) {
+	if t.loop != nil {
+		for _, c := range t.loop.calls {
+			if c != nil && !yield(c) {
+				return
+			}
+		}
+	}
+	if t.head != nil {
+		yield(t.head)
+	}
+}
+
+func (t *task) hasWork() bool {
+	if t.loop != nil {
+		return t.loop.nextItem() < len(t.loop.calls)
+	}
+	return t.head == nil
+}
+
+// admit begins the task's next call. It returns a question if one must be answered first.
+func (t *task) admit() error {
+	if t.loop != nil {
+		return t.newCall(t.loop.nextItem()).begin()
+	}
+	c := t.newCall(-1)
+	switch {
+	case t.body.dag != nil && !t.body.dag.admits(t):
+		c.skip(workflow.Omitted, "omitted: depends condition not met")
+	case !t.site.Loops():
+		return c.begin()
+	default:
+		return t.openLoop(c)
+	}
+	return nil
+}
+
+func (c *call) skip(phase workflow.Phase, message string) {
+	c.adopt(c.m.create(c.skipped(phase, message)))
+}
+
+// openLoop resolves the task's list, and stores it in the group's node.
+func (t *task) openLoop(head *call) error {
+	m := t.body.m
+	items, err := resolveList(t.site, head.callerScope())
+	if _, asks := errors.AsType[subject](err); asks {
+		return err
+	}
+	if err != nil {
+		// A task that is not wanted needs no list.
+		if skipped, _ := head.unwanted(head.callerScope()); skipped != nil {
+			head.adopt(m.create(skipped))
+		} else {
+			head.skip(workflow.Error, err.Error())
+		}
+		return nil
+	}
+	if items.length() == 0 {
+		head.skip(workflow.Skipped, "Skipped, empty params")
+		return nil
+	}
+	t.loop = newLoop(items)
+	stored := workflow.Parameter{Name: t.site.Name, Value: new(items.encode())}
+	if t.body.steps != nil {
+		group := m.edit(t.parent())
+		group.Inputs = withParameter(group.Inputs, stored)
+		return nil
+	}
+	status := head.draft(workflow.NodeTaskGroup, workflow.Running)
+	status.Inputs = withParameter(nil, stored)
+	head.adopt(m.create(status))
+	return nil
+}
+
+func withParameter(inputs *workflow.Arguments, parameter workflow.Parameter) *workflow.Arguments {
+	if inputs == nil {
+		return &workflow.Arguments{Parameters: []workflow.Parameter{parameter}}
+	}
+	return &workflow.Arguments{Parameters: append(slices.Clip(inputs.Parameters), parameter)}
+}
+
+func (t *task) callBegan(c *call) {
+	if c.item < 0 {
+		t.head = c
+		return
+	}
+	t.loop.calls[c.item] = c
+	t.loop.active++
+}
+
+func (t *task) callReleased(c *call) {
+	b := t.body
+	b.active--
+	b.wake()
+	if c.item < 0 {
+		t.settle()
+		return
+	}
+	t.loop.count(c)
+	switch {
+	case t.loop.active > 0:
+	case t.head == nil && !t.hasWork():
+		t.settle()
+	case t.head != nil && !t.head.node.Phase.Final():
+		b.m.agenda.poke(t.head)
+	}
+}
+
+// settle lets what follows the task begin.
+func (t *task) settle() {
+	if t.settled {
+		return
+	}
+	t.settled = true
+	if t.body.steps != nil {
+		t.body.steps.taskSettled(t)
+	} else {
+		t.body.dag.taskSettled(t)
+	}
+}
+
+// closeGroup ends the group of a DAG's loop once its items have: with the phase of the last one
+// that did not succeed.
+func (t *task) closeGroup() {
+	cut := t.hasWork()
+	if t.loop.active > 0 || cut && !t.body.closed() {
+		return
+	}
+	phase, message := workflow.Succeeded, ""
+	if cut {
+		phase, message = workflow.Failed, t.body.cutMessage()
+	}
+	for _, c := range slices.Backward(t.loop.calls) {
+		if c != nil && c.node.Phase.Unsuccessful() {
+			phase, message = c.node.Phase, childFailed(c)
+			break
+		}
+	}
+	t.head.finish(phase, message, nil)
+}
+
+// itemsExcused reports whether a loop has failed, and only in items that continueOn excuses.
+func (t *task) itemsExcused() bool {
+	return t.site.ContinueOn.Excuses(t.head.node.Phase) && !t.hasWork() && !t.loop.hasFailure()
+}

@@ -1,0 +1,94 @@
+package machine
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/settle/settle/workflow"
+)
+
+// maxListed bounds the list of tasks, which templates that call each other can multiply.
+const maxListed = 200_000
+
+// Tasks lists the tasks that do work themselves, in the order written. The list comes from the
+// spec, so it is the same from the run's start to its end. A recursive call counts as one task.
+func (m *Machine) Tasks() []workflow.TaskStatus {
+	l := taskList{m: m}
+	runs := taskRuns{unstarted: 1}
+	if m.root.node != nil {
+		runs = taskRuns{calls: []*call{m.root}}
+	}
+	l.add(m.root.site, "", runs)
+	return l.tasks
+}
+
+type taskList struct {
+	m     *Machine
+	tasks []workflow.TaskStatus
+	// inside holds the templates on the way to the present task.
+	inside []*template
+}
+
+// taskRuns are the runs of one task, across the loops around it.
+type taskRuns struct {
+	calls []*call
+	// unstarted counts those that are still to come, and bypassed those that never will.
+	unstarted, bypassed int
+}
+
+func (l *taskList) add(s *site, path string, runs taskRuns) {
+	t := s.fixed
+	if t == nil || isLeaf(t.kind) || slices.Contains(l.inside, t) || len(l.tasks) >= maxListed {
+		l.tasks = append(l.tasks, runs.status(path))
+		return
+	}
+	l.inside = append(l.inside, t)
+	for i, inner := range l.m.planOf(t).sites {
+		l.add(inner, joinPath(path, inner.Name), runs.of(i))
+	}
+	l.inside = l.inside[:len(l.inside)-1]
+}
+
+// of returns the runs of one task of the template that r are the runs of.
+func (r taskRuns) of(index int) taskRuns {
+	inner := taskRuns{unstarted: r.unstarted, bypassed: r.bypassed}
+	for _, outer := range r.calls {
+		missing := 1
+		if last := outer.lastTry(); last != nil && last.body != nil {
+			t, before := &last.body.tasks[index], len(inner.calls)
+			inner.calls = slices.AppendSeq(inner.calls, t.calls)
+			if t.loop != nil {
+				missing = len(t.loop.calls)
+				if t.head != nil {
+					inner.calls = inner.calls[:len(inner.calls)-1]
+				}
+			}
+			missing -= len(inner.calls) - before
+		}
+		if outer.node.Phase.Final() {
+			inner.bypassed += missing
+		} else {
+			inner.unstarted += missing
+		}
+	}
+	return inner
+}
+
+func (r taskRuns) status(path string) workflow.TaskStatus {
+	status := workflow.TaskStatus{Path: path, Done: r.bypassed, Total: len(r.calls) + r.unstarted + r.bypassed}
+	seen := map[workflow.Phase]bool{workflow.Omitted: r.bypassed > 0}
+	for _, c := range r.calls {
+		if seen[c.node.Phase] = true; c.node.Phase.Final() {
+			status.Done++
+		}
+	}
+	seen[workflow.Running] = seen[workflow.Running] || status.Done > r.bypassed && status.Done < status.Total
+	for _, phase := range []workflow.Phase{
+		workflow.Running, workflow.Pending, workflow.Error, workflow.Failed, workflow.Succeeded, workflow.Skipped, workflow.Omitted,
+	} {
+		if seen[phase] && (len(r.calls) > 0 || r.unstarted == 0) {
+			status.Phase = cmp.Or(status.Phase, phase)
+		}
+	}
+	return status
+}

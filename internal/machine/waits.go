@@ -1,0 +1,144 @@
+package machine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/settle/settle/taskresult"
+	"github.com/settle/settle/workflow"
+)
+
+// live reports whether anything can still move the run.
+func (m *Machine) live() bool {
+	if m.paused() || m.batchFull() || len(m.sleeping)+len(m.inquiry.blocked)+len(m.locks.asked)+len(m.work.Unlocks) > 0 {
+		return true
+	}
+	for _, a := range m.flying {
+		// A daemon that serves ends only when it is told to.
+		if !a.node.Daemoned || a.note.Stop != nil {
+			return true
+		}
+	}
+	return slices.ContainsFunc(m.locks.refused, func(l *line) bool { return !l.selfBlocked })
+}
+
+// Waits returns what the run waits for, which is nothing only if it is final.
+func (m *Machine) Waits() []workflow.Wait {
+	if m.Phase().Final() {
+		return nil
+	}
+	waits := slices.Concat(m.work.Lookups, m.attemptWaits(), m.sleeperWaits(), m.lockWaits())
+	if m.suspended() && m.work.Shutdown == "" {
+		waits = append(waits, workflow.Wait{Reason: workflow.WaitSuspended, Message: "the workflow is suspended"})
+	} else if !m.paused() {
+		waits = m.slotWaits(m.root, waits)
+	}
+	if len(waits) == 0 {
+		waits = append(waits, workflow.Wait{Reason: workflow.WaitEngine, Message: "an engine has yet to take the next step"})
+	}
+	deadline := m.run.deadline()
+	for i := range waits {
+		wait := &waits[i]
+		wait.Since = cmp.Or(wait.Since, m.wf.Status.StartedAt, workflow.At(m.wf.CreationTimestamp.Time))
+		if m.root.node != nil && !m.root.node.Phase.Final() && wait.Reason != workflow.WaitStop && !m.passed(deadline) {
+			wait.Until = workflow.At(earliest(wait.Until.Time, deadline))
+		}
+	}
+	slices.SortStableFunc(waits, func(a, b workflow.Wait) int { return cmp.Compare(a.Task, b.Task) })
+	return waits
+}
+
+func waitOf(n *node, reason workflow.WaitReason, message string) workflow.Wait {
+	return workflow.Wait{Reason: reason, NodeID: n.ID, Task: n.Name, Message: message, Since: n.StartedAt}
+}
+
+func (m *Machine) attemptWaits() (waits []workflow.Wait) {
+	for _, id := range sortedKeys(m.flying) {
+		a := m.flying[id]
+		wait := waitOf(a.node, workflow.WaitTask, cmp.Or(a.node.Message, string(a.node.Phase)))
+		wait.Until = workflow.At(a.nextDeadline())
+		switch known := &a.heard.Known; {
+		case a.note.Stop != nil:
+			wait.Reason, wait.Message, wait.Since = workflow.WaitStop, a.note.Stop.Message, a.note.Stop.At
+		case known.Stage == taskresult.Ended:
+			wait.Reason, wait.Message, wait.Since = workflow.WaitOutputs, known.Unread, workflow.At(a.heard.EndedAt)
+		case a.note.Stage == launching && (a.node.Message != "" || a.node.Type == workflow.NodePod):
+			wait.Reason, wait.Message = workflow.WaitLaunch, cmp.Or(a.node.Message, "being launched")
+			wait.Until = workflow.At(earliest(wait.Until.Time, a.note.RefusedUntil.Time))
+		}
+		waits = append(waits, wait)
+	}
+	return waits
+}
+
+func (m *Machine) sleeperWaits() (waits []workflow.Wait) {
+	for _, id := range sortedKeys(m.sleeping) {
+		s := m.sleeping[id]
+		message := cmp.Or(s.node.Message, "suspended")
+		if s.reason == workflow.WaitApproval {
+			message = "suspended until it is resumed"
+		}
+		wait := waitOf(s.node, s.reason, message)
+		wait.Since, wait.Until = s.since, workflow.At(s.until)
+		waits = append(waits, wait)
+	}
+	return waits
+}
+
+func (m *Machine) lockWaits() (waits []workflow.Wait) {
+	if note := m.work.Locks[""]; note != nil && !note.Held {
+		waits = append(waits, workflow.Wait{Reason: workflow.WaitLock, Message: m.wf.Status.Message, Holders: note.Holders})
+	}
+	for _, name := range sortedKeys(m.locks.lines) {
+		l := m.locks.lines[name]
+		var holders []string
+		for _, c := range l.claims.waiting() {
+			if c.node == nil || c.dropped || c.held {
+				continue
+			}
+			if note := m.work.Locks[c.id()]; note != nil {
+				holders = note.Holders
+			}
+			wait := waitOf(c.node, workflow.WaitLock, l.message(holders))
+			wait.Holders = holders
+			waits = append(waits, wait)
+		}
+	}
+	return waits
+}
+
+// slotWaits adds the work under a call that a parallelism limit holds back.
+func (m *Machine) slotWaits(c *call, waits []workflow.Wait) []workflow.Wait {
+	if c.done || c.node == nil {
+		return waits
+	}
+	for _, hook := range c.hooks.fired() {
+		waits = m.slotWaits(hook, waits)
+	}
+	last := c.lastTry()
+	if last == nil || last.node.Phase.Final() {
+		return waits
+	}
+	if limit := m.limitOn(last); limit != "" {
+		waits = append(waits, waitOf(last.node, workflow.WaitSlot, limit))
+	}
+	for inner := range last.body.calls {
+		waits = m.slotWaits(inner, waits)
+	}
+	return waits
+}
+
+// limitOn names the limit that holds back a try, or some task of it.
+func (m *Machine) limitOn(t *try) string {
+	held := t.attempt != nil && t.attempt.note.Stage == unstarted && t.node.SynchronizationStatus == nil
+	if b := t.body; b != nil && !b.closed() && slices.ContainsFunc(b.ready.waiting(), (*task).hasWork) {
+		if held = true; b.full() {
+			return fmt.Sprintf("the template's parallelism of %d is in use", *t.call.template.Parallelism)
+		}
+	}
+	if held && m.saturated() {
+		return fmt.Sprintf("the workflow's parallelism of %d is in use", *m.spec().Parallelism)
+	}
+	return ""
+}
