@@ -78,6 +78,8 @@ type resource struct {
 	ref     ResourceRef
 	entries []*entry
 	byName  map[string]*entry
+	// queued counts the leading entries that are known to be queued.
+	queued int
 	// podMetadata is what its spec adds to its templates when another workflow calls them.
 	podMetadata *Metadata
 }
@@ -185,6 +187,12 @@ func (v *validator) reach(e *entry) {
 	}
 }
 
+func (v *validator) reachAll(r *resource) {
+	for ; r.queued < len(r.entries); r.queued++ {
+		v.reach(r.entries[r.queued])
+	}
+}
+
 // callee returns the template that a task or hook of a template in r calls. It is nil if that is
 // decided by a tag, or after a problem.
 func (v *validator) callee(r *resource, name string, ref *TemplateRef, at place) *Template {
@@ -203,9 +211,7 @@ func (v *validator) callee(r *resource, name string, ref *TemplateRef, at place)
 
 func (v *validator) calleeByName(r *resource, name string, at place) *Template {
 	if hasTag(name) {
-		for _, e := range r.entries {
-			v.reach(e)
-		}
+		v.reachAll(r)
 		return nil
 	}
 	e := v.find(r, name, at)

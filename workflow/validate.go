@@ -203,9 +203,7 @@ func (v *validator) checkSpec(own *resource, data names) {
 	v.drain()
 
 	v.reaching = false
-	for _, e := range own.entries {
-		v.reach(e)
-	}
+	v.reachAll(own)
 	v.drain()
 }
 
