@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
@@ -33,6 +34,9 @@ func (s source) Template(ctx context.Context, namespace string, ref workflow.Res
 	if ref.ClusterScope {
 		resource.Resource, namespace = "clusterworkflowtemplates", ""
 	}
+	if err := checkObjectName(ref.Name); err != nil {
+		return nil, err
+	}
 	object, err := s.objects.Resource(resource).Namespace(namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 	if err != nil {
 		return nil, lookupError(err, resource.Resource)
@@ -54,11 +58,22 @@ func (s source) Template(ctx context.Context, namespace string, ref workflow.Res
 }
 
 func (s source) ConfigMap(ctx context.Context, key engine.Key) (*corev1.ConfigMap, error) {
+	if err := checkObjectName(key.Name); err != nil {
+		return nil, err
+	}
 	configMap, err := s.client.CoreV1().ConfigMaps(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
 	if err != nil {
 		return nil, lookupError(err, "configmaps")
 	}
 	return configMap, nil
+}
+
+// checkObjectName catches what client-go refuses with an error that would pass for an outage.
+func checkObjectName(name string) error {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return fmt.Errorf("%w: no object can be named %q", engine.ErrNotFound, name)
+	}
+	return nil
 }
 
 func lookupError(err error, resource string) error {
