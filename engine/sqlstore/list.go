@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/settle/settle/engine"
+	"github.com/settle/settle/workflow"
 )
 
 // List implements [engine.Store]. A run that this release cannot read does not fail the page: its
@@ -58,12 +59,12 @@ func (p *parameters) add(value any) string {
 // does it read the runs.
 func listStatement(q engine.Query) (string, parameters, error) {
 	var args parameters
-	from, order := "settle_runs r", "r.id"
+	tables, where, order := []string{"settle_runs r"}, []string{"TRUE"}, "r.id"
 	for i, name := range slices.Sorted(maps.Keys(q.Labels)) {
-		from += fmt.Sprintf(" JOIN settle_labels l%[1]d ON l%[1]d.run_id = r.id AND l%[1]d.label = %[2]s", i, args.add(label(name, q.Labels[name])))
+		tables = append(tables, fmt.Sprint("settle_labels l", i))
+		where = append(where, fmt.Sprintf("l%[1]d.run_id = r.id AND l%[1]d.label = %[2]s", i, args.add(label(name, q.Labels[name]))))
 		order = "l0.run_id"
 	}
-	where := []string{"TRUE"}
 	if q.After != "" {
 		before, err := strconv.ParseInt(q.After, 10, 64)
 		if err != nil {
@@ -81,17 +82,24 @@ func listStatement(q engine.Query) (string, parameters, error) {
 		where, order = append(where, "r.due <= "+args.add(q.DueBy.UnixMicro())), "r.id + 0"
 	}
 	limit := " DESC LIMIT " + args.add(int64(min(q.Limit, math.MaxInt32))+1)
-	ids := func(condition string) string {
-		return "SELECT id FROM (SELECT r.id FROM " + from + " WHERE " + strings.Join(where, " AND ") + condition + " ORDER BY " + order + limit + ") AS part"
+	ids := func(join, condition, order string) string {
+		return "SELECT id FROM (SELECT r.id FROM " + strings.Join(tables, join) +
+			" WHERE " + strings.Join(where, " AND ") + condition + " ORDER BY " + order + limit + ") AS part"
 	}
 
 	// Each phase is its own walk of an index, which ends after a page.
 	var parts []string
 	for _, phase := range slices.Compact(slices.Sorted(slices.Values(q.Phases))) {
-		parts = append(parts, ids(" AND r.phase = "+args.add(text(string(phase)))))
+		if phase == workflow.Pending || phase == workflow.Running {
+			// Few runs are unfinished, so start from those: SQLite joins in the order of a CROSS
+			// JOIN, and PostgreSQL has statistics for a literal.
+			parts = append(parts, ids(" CROSS JOIN ", " AND r.phase = '"+string(phase)+"'", "r.id"))
+		} else {
+			parts = append(parts, ids(", ", " AND r.phase = "+args.add(text(string(phase))), order))
+		}
 	}
 	if len(parts) == 0 {
-		parts = []string{ids("")}
+		parts = []string{ids(", ", "", order)}
 	}
 	return "SELECT " + summaryColumns + " FROM (" + strings.Join(parts, " UNION ALL ") + " ORDER BY id" + limit + `) AS page
 		JOIN settle_runs r ON r.id = page.id JOIN settle_definitions d ON d.run_id = page.id ORDER BY page.id DESC`, args, nil

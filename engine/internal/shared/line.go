@@ -1,11 +1,17 @@
 package shared
 
 import (
+	"maps"
 	"slices"
+	"time"
 )
 
-// frontSize is how many of a process's waiters at one gate are in its record.
-const frontSize = 16
+const (
+	// frontSize is how many of a process's waiters at one gate are in its record.
+	frontSize = 16
+	// cycleInterval is how often a waiter that holds locks looks for a cycle.
+	cycleInterval = 5 * time.Second
+)
 
 // line is those who wait at one gate and asked through this process.
 //
@@ -17,16 +23,22 @@ type line struct {
 	byKey map[string][]*waiter
 	byID  map[partyID]*waiter
 	// nested are the waiters that hold locks. All are in the record, for the search for cycles.
-	nested map[partyID]*waiter
+	nested        map[partyID]*waiter
+	cyclesChecked time.Time
 	// published are the waiters that the record had when this process last wrote or read it.
 	published map[partyID]bool
+	// dropped have left the line unawares. Any that still waits has to ask again.
+	dropped map[partyID]Run
 }
 
 func newLine() line {
-	return line{byKey: map[string][]*waiter{}, byID: map[partyID]*waiter{}, nested: map[partyID]*waiter{}}
+	return line{
+		byKey: map[string][]*waiter{}, byID: map[partyID]*waiter{},
+		nested: map[partyID]*waiter{}, dropped: map[partyID]Run{},
+	}
 }
 
-func (l *line) empty() bool { return len(l.byID) == 0 && len(l.published) == 0 }
+func (l *line) empty() bool { return len(l.byID)+len(l.published)+len(l.dropped) == 0 }
 
 func (l *line) search(w *waiter) int {
 	i, _ := slices.BinarySearchFunc(l.byKey[w.Quota.Key], w, func(a, b *waiter) int { return compareWaiters(*a, *b) })
@@ -44,6 +56,7 @@ func (l *line) add(w waiter) {
 }
 
 func (l *line) remove(id partyID) {
+	delete(l.dropped, id)
 	w := l.byID[id]
 	if w == nil {
 		return
@@ -56,21 +69,41 @@ func (l *line) remove(id partyID) {
 	}
 }
 
-// lost removes and returns the waiters that were dropped from the record. One that still waits has
-// to ask again.
-func (l *line) lost(g *gate) []Run {
+func (l *line) forget(runID string) {
+	for id := range l.byID {
+		if id.run == runID {
+			l.remove(id)
+		}
+	}
+	maps.DeleteFunc(l.dropped, func(id partyID, _ Run) bool { return id.run == runID })
+}
+
+// noteDropped takes out of the line those who were dropped from the record.
+func (l *line) noteDropped(g *gate) {
 	queued := make(map[partyID]bool, len(g.Queue))
 	for _, w := range g.Queue {
 		queued[w.id()] = true
 	}
-	var lost []Run
 	for id := range l.published {
 		if w := l.byID[id]; w != nil && !queued[id] {
-			lost = append(lost, w.Run)
 			l.remove(id)
+			l.dropped[id] = w.Run
 		}
 	}
-	return lost
+}
+
+// toAskAgain returns those who were dropped, once, and at intervals those who may be in a cycle
+// that another process has closed.
+func (l *line) toAskAgain(now time.Time) []Run {
+	runs := slices.Collect(maps.Values(l.dropped))
+	clear(l.dropped)
+	if now.Sub(l.cyclesChecked).Abs() >= cycleInterval {
+		l.cyclesChecked = now
+		for _, w := range l.nested {
+			runs = append(runs, w.Run)
+		}
+	}
+	return runs
 }
 
 // publish makes the gate's queue hold the front of this line, and no more of it. It returns that

@@ -159,13 +159,8 @@ func (a *acquisition) breakCycle(ctx context.Context) error {
 	}
 	victim := slices.MaxFunc(cycle, func(a, b wait) int { return compareRuns(a.Run, b.Run) })
 	if victim.ID != a.waiter.ID {
-		// If it is another process's, that process wakes it on finding it gone from the queue.
 		a.outcome.Wake = append(a.outcome.Wake, victim.Run)
-		_, err := a.visit(ctx, wanted{lock: victim.lock}, func(g *gate, l *line, _ string) {
-			g.dropWaiter(victim.id())
-			l.remove(victim.id())
-		})
-		return err
+		return nil
 	}
 	a.outcome.Answer = machine.Answer{Err: describeCycle(cycle)}
 	for _, w := range a.locks {
@@ -192,5 +187,5 @@ func (v visit) wakeAfterRefusal() []Run {
 	if v.moved {
 		return v.wake()
 	}
-	return v.lost
+	return nil
 }

@@ -78,15 +78,12 @@ func NewTable(records Records, options Options) *Table {
 // visit is the result of one edit of a gate.
 type visit struct {
 	gate *gate
-	// lost are this process's waiters that were dropped from the queue.
-	lost []Run
 	// moved says that holders were reaped or waiters passed over, so it may be another's turn.
 	moved bool
 }
 
-// wake returns those whose turn it is, and those who have to queue again.
-func (v visit) wake() []Run {
-	wake := v.lost
+// wake returns those whose turn it is.
+func (v visit) wake() (wake []Run) {
 	for _, w := range v.gate.next() {
 		wake = append(wake, w.Run)
 	}
@@ -113,7 +110,7 @@ func (t *Table) visit(ctx context.Context, now time.Time, key Key, apply change)
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		v.gate, v.moved = g, g.passOver(now, Patience)
-		v.lost = append(v.lost, d.line.lost(g)...)
+		d.line.noteDropped(g)
 		d.line.publish(g)
 		apply(g, &d.line, version)
 		front = d.line.publish(g)
@@ -216,7 +213,7 @@ func (t *Table) reap(ctx context.Context, now time.Time, key Key, v visit, then 
 		}
 		then(g, l, stamp)
 	})
-	after.lost, after.moved = append(after.lost, v.lost...), after.moved || v.moved || reaped
+	after.moved = after.moved || v.moved || reaped
 	return after, err
 }
 
@@ -239,15 +236,16 @@ func (t *Table) Poll(ctx context.Context, now time.Time) ([]Run, error) {
 }
 
 func (t *Table) poll(ctx context.Context, now time.Time, key Key) ([]Run, error) {
-	look := func(*gate, *line, string) {}
+	var wake []Run
+	look := func(_ *gate, l *line, _ string) { wake = append(wake, l.toAskAgain(now)...) }
 	v, err := t.visit(ctx, now, key, look)
 	if err == nil {
 		v, err = t.reap(ctx, now, key, v, look)
 	}
 	if err != nil {
-		return v.lost, err
+		return wake, err
 	}
-	wake := v.wake()
+	wake = append(wake, v.wake()...)
 	if idle := v.gate.Idle; !idle.IsZero() && now.Sub(idle) >= Patience/2 {
 		// A roll call, before the absent are passed over.
 		shares := v.gate.shares()
@@ -266,11 +264,7 @@ func (t *Table) Forget(runID string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, d := range t.desks {
-		for id := range d.line.byID {
-			if id.run == runID {
-				d.line.remove(id)
-			}
-		}
+		d.line.forget(runID)
 	}
 }
 
