@@ -1,5 +1,12 @@
 package workflow
 
+import (
+	"slices"
+	"strings"
+
+	"github.com/settle/settle/internal/expression"
+)
+
 // Lint returns the problems of every Workflow and WorkflowTemplate in the bundle, by file and line.
 // Unlike [Validate], it lets a parameter lack its value, and it adds warnings: for what is probably
 // a mistake, and for what would behave differently on Argo Workflows. Templates are looked up in
@@ -103,5 +110,36 @@ func (v *validator) compareLocks(at place) {
 		if _, found := v.line(at.origin, at.path.Key(key)); found {
 			v.warnf(at.key(key), "Argo 4 refuses this spelling; use the list mutexes or semaphores")
 		}
+	}
+}
+
+// roots are the first parts of all variables' names.
+var roots = []string{
+	"workflow", "inputs", "outputs", "tasks", "steps", "item", "pod", "node", "retries", "lastRetry",
+	"status", "duration", "exitCode", "resourcesDuration", "request", "response",
+}
+
+// compareRef looks at a reference that validation has let through.
+func (v *validator) compareRef(ref expression.Ref, s scope, at place) {
+	if !v.warn {
+		return
+	}
+	root, rest, dotted := strings.Cut(ref.Name, ".")
+	name, variable, _ := strings.Cut(rest, ".")
+	switch {
+	case slices.Contains(roots, root):
+	case ref.Expression:
+		v.warnf(at, "there is no variable %s, so the expression fails; Argo can leave it as text", quote(root))
+	case dotted:
+		if hint := v.hint(root, slices.Values(roots)); hint != "" {
+			v.warnf(at, "there is no variable %s, so the tag stays as text%s", quote(root), hint)
+		}
+	}
+	if s.tasks == nil || s.tasks.prefix != root || s.task == afterAll || s.hook || ref.Expression {
+		return
+	}
+	i, ok := s.tasks.byName[name]
+	if skippable := ok && s.tasks.members[i].When != "" && s.tasks.members[s.task].When == ""; skippable && (variable == "outputs.result" || variable == "exitCode") {
+		v.warnf(at, "if %s is skipped, Argo waits for this value for ever; Settle uses the input's default, or ends the task in Error", quote(name))
 	}
 }

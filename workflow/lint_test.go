@@ -39,10 +39,13 @@ func TestLintWarnsOfDifferencesFromArgo(t *testing.T) {
 		withMain("dag: {tasks: [{name: a, onExit: run, " + retried + "}, {name: b, template: run, depends: a}]}"):                     "Argo can report the dag as Succeeded",
 		withMain("dag: {tasks: [{name: a, template: run}, {name: b, template: run, dependencies: [a], continueOn: {failed: true}}]}"): "Argo lets this excuse that failure",
 
-		clean + "  hooks: {exit: {template: b, expression: 'true'}}":                                                 "Argo ignores this, and always runs the hook",
-		strings.Replace(clean, "name: w", "annotations: {settle/verdict: strict}", 1):                                "Argo ignores this annotation",
-		strings.Replace(clean, "name: w", "name: "+strings.Repeat("w", 64), 1):                                       "Argo refuses a name of more than 63",
-		strings.Replace(object("WorkflowTemplate", "t", "{}"), "t}", "t, annotations: {settle/verdict: strict}}", 1): "has no effect here",
+		clean + "  hooks: {exit: {template: b, expression: 'true'}}":                                                                       "Argo ignores this, and always runs the hook",
+		strings.Replace(clean, "name: w", "annotations: {settle/verdict: strict}", 1):                                                      "Argo ignores this annotation",
+		strings.Replace(clean, "name: w", "name: "+strings.Repeat("w", 64), 1):                                                             "Argo refuses a name of more than 63",
+		strings.Replace(object("WorkflowTemplate", "t", "{}"), "t}", "t, annotations: {settle/verdict: strict}}", 1):                       "has no effect here",
+		withMain("container: {image: '{{=image}}'}"):                                                                                       `there is no variable "image", so the expression fails`,
+		withMain("container: {image: '{{input.parameters.p}} {{.Name}} {{a.b}}'}"):                                                         `did you mean "inputs"?`,
+		withMain("steps: [[{name: a, template: run, when: a == b}], [{name: b, template: run, withParam: '{{steps.a.outputs.result}}'}]]"): "Argo waits for this value for ever",
 		largeDAG(201, chain): "more than 200 tasks",
 	} {
 		found := workflow.Lint(parseFiles(t, "f", text), workflow.Options{})

@@ -152,9 +152,13 @@ func mergeTemplates(defaults, t Template) (*Template, error) {
 	under, over := defaults, t
 	under.Name, under.Steps, under.Plugin, under.DAG, under.Volumes, under.Tolerations = "", nil, nil, nil, nil, nil
 	over.Steps, over.Plugin, over.DAG, over.Volumes, over.Tolerations = nil, nil, nil, nil, nil
-	if t.hasTasks() {
-		under.Timeout, under.PendingTimeout, under.ActiveDeadlineSeconds, under.Daemon = "", "", nil, nil
-	} else {
+	if !t.doesWork() {
+		under.Timeout, under.PendingTimeout, under.ActiveDeadlineSeconds = "", "", nil
+	}
+	if t.NodeType() != NodePod {
+		under.Daemon, under.InitContainers, under.Sidecars = nil, nil, nil
+	}
+	if !t.hasTasks() {
 		under.Parallelism, under.FailFast = nil, nil
 	}
 	keepIfSet(&under.Container, t.Container)

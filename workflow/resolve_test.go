@@ -97,7 +97,7 @@ templates:
         retryStrategy: {limit: 2, retryPolicy: Always}
         container: {image: default, env: [{name: A, value: mine}, {name: B, value: default}]}
     - {name: b, templateRef: {name: lib, template: wait}}
-- {name: wait, suspend: {}, timeout: 1m, retryStrategy: {limit: 2, retryPolicy: Always}, metadata: {labels: {team: lib, tier: mine}}}`))
+- {name: wait, suspend: {}, retryStrategy: {limit: 2, retryPolicy: Always}, metadata: {labels: {team: lib, tier: mine}}}`))
 	resolved := resolve(t, b, nil)
 	assert.Nil(t, resolved.Spec.TemplateDefaults)
 	assert.Equal(t, want.Spec.Templates[:1], resolved.Spec.Templates)

@@ -74,6 +74,11 @@ func (t *Template) hasTasks() bool {
 	return t.Steps != nil || t.DAG != nil
 }
 
+// doesWork reports whether an executor runs the template.
+func (t *Template) doesWork() bool {
+	return !t.hasTasks() && t.Suspend == nil
+}
+
 // runsContainers reports whether the template has a file system to read and write.
 func (t *Template) runsContainers() bool {
 	return t.Container != nil || t.Script != nil || t.ContainerSet != nil

@@ -114,6 +114,7 @@ func (v *validator) checkRefs(refs []expression.Ref, s scope, at place) {
 		}
 		switch {
 		case why == "":
+			v.compareRef(ref, s, at)
 		case !ref.Expression:
 			v.errorf(at, "failed to resolve {{%.140s}}: %s", ref.Name, why)
 		case certain:
@@ -135,7 +136,12 @@ func (v *validator) unresolved(ref expression.Ref, s scope) (why string, certain
 	case s.template == nil:
 	case root == "tasks" || root == "steps":
 		return v.unknownOfTask(ref, s)
-	case root == "inputs" || root == "pod":
+	case root == "pod":
+		// A task's arguments may name the pod that it starts.
+		if ref.Name != "pod.name" || !s.template.doesWork() && s.task == afterAll {
+			why = "the template has no such variable"
+		}
+	case root == "inputs":
 		why = v.unknownIn(v.signature(s.template).variables, ref, ref.Name, "the template has no such variable")
 	case root == "item" && s.item == nil:
 		why = "only a task with withItems, withParam or withSequence has an item; a template gets it as an argument"

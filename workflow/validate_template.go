@@ -17,11 +17,14 @@ func (v *validator) checkTemplate(t *Template, r *resource, outer *scope, at pla
 		field{"resource", t.Resource != nil}, field{"http", t.HTTP != nil}, field{"plugin", t.Plugin != nil},
 		field{"suspend", t.Suspend != nil}, field{"steps", t.Steps != nil}, field{"dag", t.DAG != nil})
 	s := scope{template: t, outer: outer, task: afterAll}
-	switch {
-	case t.hasTasks():
+	if !t.doesWork() {
 		v.refuse(at, "is for a template that does work itself, not for "+kind,
 			field{"timeout", t.Timeout != ""}, field{"pendingTimeout", t.PendingTimeout != ""},
-			field{"activeDeadlineSeconds", t.ActiveDeadlineSeconds != nil})
+			field{"activeDeadlineSeconds", t.ActiveDeadlineSeconds != nil}, field{"daemon", t.Daemon != nil && *t.Daemon},
+			field{"initContainers", len(t.InitContainers) > 0}, field{"sidecars", len(t.Sidecars) > 0})
+	}
+	switch {
+	case t.hasTasks():
 		s.tasks = v.checkTasks(s, r, at)
 	case kind != "":
 		v.refuse(at, "is for steps or a dag, not for "+kind, field{"parallelism", t.Parallelism != nil})

@@ -37,11 +37,8 @@ func (v *validator) signature(t *Template) *signature {
 	for _, a := range t.Outputs.Artifacts {
 		s.outputs["outputs.artifacts."+a.Name] = true
 	}
-	if t.Outputs.Result != nil || !t.hasTasks() && t.Suspend == nil {
+	if t.Outputs.Result != nil || t.doesWork() {
 		s.outputs["outputs.result"] = true
-	}
-	if t.NodeType() == NodePod {
-		s.variables["pod.name"] = true
 	}
 	v.signatures[t] = s
 	return s
