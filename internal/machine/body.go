@@ -142,7 +142,7 @@ func (b *body) callConcluded(c *call) {
 // noteFailure records the first failure. One that cancels the run is passed up at once, as far as
 // no template could retry or excuse it.
 func (b *body) noteFailure(c *call) {
-	if b.failure != nil {
+	if b.failure != nil || cancelled(c.cause()) {
 		return
 	}
 	b.failure = c
@@ -215,7 +215,7 @@ func (b *body) windDown() {
 	b.wound = true
 	reason := b.fault()
 	if reason == "" && b.m.work.Cancel && b.failure != nil {
-		reason = fmt.Sprintf("task '%s' failed", b.failure.node.Name)
+		reason = fmt.Sprintf("task '%s' failed", b.failure.cause().Task)
 	}
 	h := &halt{Phase: workflow.Failed, Message: cancelledPrefix + reason}
 	for c := range b.calls {

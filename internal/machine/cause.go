@@ -15,7 +15,9 @@ func (c *call) cause() workflow.Failure {
 	at, attempt := c.node, 0
 	var inner *call
 	if last := c.lastTry(); last != nil && last.node.Phase.Unsuccessful() {
-		at, attempt = last.node, last.number
+		if !strings.HasPrefix(c.node.Message, cancelledPrefix) {
+			at, attempt = last.node, last.number
+		}
 		if last.body != nil {
 			inner = last.body.culprit()
 		}
@@ -57,6 +59,8 @@ func (r *run) rootCause(phase workflow.Phase, message string) *workflow.Failure 
 	switch exit := root.hooks.exit(); {
 	case root.node == nil || r.m.work.Halt != nil:
 		return own
+	case r.halt != nil && root.node.Message == r.halt.Message:
+		own.NodeID, own.Task = root.node.ID, root.node.Name
 	case root.node.Phase.Unsuccessful():
 		return new(root.cause())
 	case exit != nil && exit.node != nil && exit.node.Phase.Unsuccessful():

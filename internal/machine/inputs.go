@@ -61,8 +61,11 @@ func (t *try) resolveParameters(into []workflow.Parameter, first *workflow.Argum
 		if into[i].Value, err = t.ownValue(&declared[i]); err != nil {
 			return fmt.Errorf("inputs.parameters.%s: %w", declared[i].Name, err)
 		}
+		if into[i].Value == nil && absent[i] != nil {
+			return fmt.Errorf("argument %q: %w", declared[i].Name, absent[i])
+		}
 		if into[i].Value == nil {
-			return errors.Join(fmt.Errorf("inputs.parameters.%s was not supplied", declared[i].Name), absent[i])
+			return fmt.Errorf("inputs.parameters.%s was not supplied", declared[i].Name)
 		}
 	}
 	return nil

@@ -54,11 +54,13 @@ func (m *Machine) knownAtStart(written string) bool {
 
 func (s *scope) workflowParameter(name string) (expression.Value, bool) {
 	m := s.m
-	if value, ok := m.work.Parameters[name]; ok {
-		return text(value)
-	}
 	p := m.spec().Arguments.Parameter(name)
+	value, fixed := m.work.Parameters[name]
 	switch {
+	case fixed && p != nil && p.Value != nil && strings.Contains(value, "$"):
+		return expression.Value{Text: value, Authored: s.indirect(*p.Value).Authored}, true
+	case fixed:
+		return text(value)
 	case p == nil || p.Value == nil:
 		return unknown()
 	case !strings.ContainsAny(*p.Value, "{$") || m.wf.IsDataParameter(name):
