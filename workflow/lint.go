@@ -139,7 +139,10 @@ func (v *validator) compareRef(ref expression.Ref, s scope, at place) {
 		return
 	}
 	i, ok := s.tasks.byName[name]
-	if skippable := ok && s.tasks.members[i].When != "" && s.tasks.members[s.task].When == ""; skippable && (variable == "outputs.result" || variable == "exitCode") {
+	if !ok || variable != "outputs.result" && variable != "exitCode" {
+		return
+	}
+	if producer := s.tasks.members[i]; producer.When != "" && !producer.Loops() && s.tasks.members[s.task].When == "" {
 		v.warnf(at, "if %s is skipped, Argo waits for this value for ever; Settle uses the input's default, or ends the task in Error", quote(name))
 	}
 }
