@@ -1,0 +1,168 @@
+//go:build cluster
+
+package k8sexec_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/k8sexec"
+	"github.com/settle/settle/workflow"
+)
+
+const (
+	restrictedSpec = `
+automountServiceAccountToken: false
+securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+volumes: [{name: work, emptyDir: {}}, {name: nothing, emptyDir: {}}]`
+	// The empty volume on /bin takes away the image's shell and tools.
+	restrictedContainer = `
+  image: python:alpine3.23
+  command: [python]
+  volumeMounts: [{name: work, mountPath: /work}, {name: nothing, mountPath: /bin}]
+  resources: {limits: {cpu: 500m, memory: 128Mi}}
+  securityContext: {runAsUser: 1234, readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}`
+)
+
+// restrict enforces the restricted Pod Security level, and a quota that demands limits.
+func (r *rig) restrict() {
+	patch := []byte(`{"metadata":{"labels":{"pod-security.kubernetes.io/enforce":"restricted"}}}`)
+	_, err := r.Client.CoreV1().Namespaces().Patch(r.t.Context(), r.run.Namespace, types.MergePatchType, patch, metav1.PatchOptions{})
+	require.NoError(r.t, err)
+	r.Quota(r.t, *decodeYAML[corev1.ResourceList](r.t, `{limits.cpu: 9, limits.memory: 9Gi, requests.cpu: 9, requests.memory: 9Gi}`))
+}
+
+func noise(size int) string {
+	data := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	return string(data[:size-1]) + "."
+}
+
+func TestClusterLargestValuesInRestrictedPod(t *testing.T) {
+	r := newRig(t, k8sexec.Config{}, restrictedSpec)
+	r.restrict()
+	data, argument := noise(512<<10), strings.Repeat("é$$(HOME)'\"\n", 10000)
+	attempt := r.attempt("large", `
+outputs: {parameters: [{name: head, valueFrom: {path: /work/head}}, {name: sums, valueFrom: {path: /work/sums}}]}
+script:`+restrictedContainer)
+	script := attempt.Template.Script
+	script.Command = []string{"python", "-c", `
+import hashlib, os, sys
+data = open(sys.argv[2], "rb").read()
+open("/work/head", "wb").write(data[:256 << 10] + b"\n")
+open("/work/sums", "w").write(" ".join(hashlib.sha256(x).hexdigest() for x in [data, os.fsencode(sys.argv[1]), os.environb[b"a.b-c"]]))
+assert not os.path.exists("/bin/sh") and not os.path.exists("/var/run/secrets")
+sys.stdout.buffer.write(data)`}
+	script.Args, script.Env, script.Source = []string{argument}, []corev1.EnvVar{{Name: "a.b-c", Value: argument}}, data
+	attempt.CaptureResult = true
+
+	report := r.succeeded(r.launch(attempt))
+	expanded := sha256.Sum256([]byte(strings.ReplaceAll(argument, "$$", "$")))
+	assert.Equal(t, fmt.Sprintf("%x %x %x", sha256.Sum256([]byte(data)), expanded, expanded), outputValue(t, report, "sums"))
+	assert.Equal(t, sha256.Sum256([]byte(data[:256<<10])), sha256.Sum256([]byte(outputValue(t, report, "head"))))
+	assert.Equal(t, sha256.Sum256([]byte(data[256<<10:])), sha256.Sum256([]byte(*report.Outputs.Result)))
+	assert.Equal(t, -1, strings.Index(r.log(attempt), "::settle::"))
+}
+
+func TestClusterOutputs(t *testing.T) {
+	r := newRig(t, k8sexec.Config{Entrypoints: map[string][]string{"argoproj/argosay:v2": {"/argosay"}}}, `{}`)
+	failing := r.start("failing", `
+outputs: {parameters: [{name: kept, valueFrom: {path: /tmp/kept}}, {name: absent, valueFrom: {path: /tmp/absent}}]}
+container: {image: busybox, command: [sh, -c, 'printf "a\n\n" >/tmp/kept; echo no disk >/dev/termination-log; exit 42']}`)
+	large := r.start("large", `
+outputs: {parameters: [{name: big, valueFrom: {path: /tmp/big}}]}
+container: {image: busybox, command: [sh, -c, 'seq 3; printf end; head -c 262145 /dev/zero >/tmp/big']}`)
+	table := r.start("table", `
+outputs: {parameters: [{name: said, valueFrom: {path: /tmp/said}}]}
+container: {image: "argoproj/argosay:v2", args: [echo, hi, /tmp/said]}`)
+	unknown := r.attempt("unknown", `container: {image: busybox, args: [echo, from the log]}`)
+	unknown.CaptureResult = true
+	r.launch(unknown)
+	script := r.start("script", `script: {image: busybox, command: [sh], source: 'echo "$(echo x) $0"'}`)
+
+	report := r.ended(failing)
+	assert.Equal(t, workflow.Failed, report.Phase)
+	assert.Equal(t, "main: Error (exit code 42): no disk", report.Message)
+	assert.Equal(t, "42", *report.Outputs.ExitCode)
+	assert.Equal(t, "a\n", outputValue(t, report, "kept"))
+	assert.Nil(t, report.Outputs.Parameter("absent"))
+
+	report = r.ended(large)
+	assert.Equal(t, workflow.Error, report.Phase)
+	assert.Contains(t, report.Message, "output parameter big is larger than 256 KiB")
+	assert.Equal(t, "3\nend", podLog(t, r.Executor, large, engine.LogOptions{Tail: 1}), "the tail counts no line of the report")
+
+	assert.Equal(t, "hi", outputValue(t, r.succeeded(table), "said"))
+	assert.Equal(t, "from the log", *r.succeeded(unknown).Outputs.Result)
+	r.succeeded(script)
+	assert.Equal(t, "x /argo/staging/script\n", r.log(script))
+	assert.Empty(t, r.pod(script).Spec.InitContainers)
+}
+
+func TestClusterWrapperKeepsSignalsAndEnvironment(t *testing.T) {
+	r := newRig(t, k8sexec.Config{}, `{}`)
+	const probe = `container: {image: busybox, env: [{name: IFS, value: x}, {name: code, value: "a\nb"}, {name: HOSTNAME, value: h}],
+  command: [/bin/cat, /proc/self/environ, /proc/self/status]}`
+	plain, wrapped := r.start("plain", probe), r.attempt("wrapped", probe)
+	wrapped.CaptureResult = true
+	r.launch(wrapped)
+	trapping := r.start("trapping", `
+outputs: {parameters: [{name: last, valueFrom: {path: /tmp/last}}]}
+container: {image: busybox, command: [sh, -c, 'trap "echo bye >/tmp/last; exit 42" TERM; echo ready; sleep 999 & wait']}`)
+
+	inherited := func(attempt *engine.Attempt) []string {
+		r.succeeded(attempt)
+		environment, status, _ := strings.Cut(r.log(attempt), "\x00Name:")
+		return append(strings.Split(environment, "\x00"), regexp.MustCompile(`(SigIgn|SigBlk|Umask).*`).FindAllString(status, -1)...)
+	}
+	assert.ElementsMatch(t, inherited(plain), inherited(wrapped))
+
+	r.printed(trapping)
+	require.NoError(t, r.Stop(t.Context(), trapping))
+	report := r.ended(trapping)
+	assert.Equal(t, workflow.Failed, report.Phase)
+	assert.Equal(t, "42", *report.Outputs.ExitCode)
+	assert.Equal(t, "bye", outputValue(t, report, "last"))
+	assert.Equal(t, "ready\n", r.log(trapping), "a stopped pod keeps its log")
+}
+
+func TestClusterContainerSet(t *testing.T) {
+	r := newRig(t, k8sexec.Config{}, `volumes: [{name: work, emptyDir: {}}]`)
+	ordered := r.start("ordered", `
+outputs: {parameters: [{name: order, valueFrom: {path: /work/order}}]}
+containerSet:
+  volumeMounts: [{name: work, mountPath: /work}]
+  retryStrategy: {retries: 2, duration: 10ms}
+  containers:
+  - {name: last, image: busybox, dependencies: [main], command: [sh, -c, 'sleep 1; printf c >>/work/order']}
+  - {name: main, image: busybox, dependencies: [flaky], command: [sh, -c, 'printf b >>/work/order']}
+  - {name: flaky, image: busybox, command: [sh, -c, 'printf a >>/work/order; grep -q aa /work/order']}`)
+	broken := r.start("broken", `
+containerSet:
+  containers:
+  - {name: dependent, image: busybox, dependencies: [failing], command: [echo, ran]}
+  - {name: failing, image: busybox, command: [sh, -c, exit 3]}
+  - {name: free, image: busybox, command: ["true"]}`)
+
+	assert.Equal(t, "aabc", outputValue(t, r.succeeded(ordered), "order"))
+	report := r.ended(broken)
+	assert.Equal(t, workflow.Failed, report.Phase)
+	assert.Equal(t, "failing: Error (exit code 3)", report.Message)
+	var phases []workflow.Phase
+	for _, member := range report.Containers {
+		phases = append(phases, member.Phase)
+	}
+	assert.Equal(t, []workflow.Phase{workflow.Error, workflow.Failed, workflow.Succeeded}, phases)
+	assert.Empty(t, podLog(t, r.Executor, broken, engine.LogOptions{Container: "dependent"}))
+}
