@@ -126,7 +126,7 @@ func (s *memoryStore) List(_ context.Context, query Query) (Page, error) {
 	defer s.mu.RUnlock()
 	before, err := strconv.ParseInt(cmp.Or(query.After, strconv.FormatInt(s.version+1, 10)), 10, 64)
 	if err != nil {
-		return Page{}, fmt.Errorf("%q is not the Next of a page", query.After)
+		return Page{}, fmt.Errorf("%q is %w", query.After, ErrPageToken)
 	}
 	if query.Limit <= 0 {
 		query.Limit = DefaultPageSize

@@ -18,6 +18,9 @@ var (
 	ErrFormat = errors.New("stored in a format that this release cannot read")
 )
 
+// ErrPageToken means that [Query.After] is not the Next of a page.
+var ErrPageToken = errors.New("not the token of a page")
+
 // Key names a run, or a record.
 type Key struct {
 	Namespace, Name string

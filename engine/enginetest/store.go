@@ -338,7 +338,7 @@ func (c storeCase) pages() {
 	assert.Len(c.t, page.Entries, engine.DefaultPageSize)
 	assert.Equal(c.t, "0", pageNames(c.list(engine.Query{After: page.Next})))
 	_, err := c.store.List(c.t.Context(), engine.Query{After: awkwardText})
-	assert.Error(c.t, err)
+	assert.ErrorIs(c.t, err, engine.ErrPageToken)
 }
 
 const contenders = 8

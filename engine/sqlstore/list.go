@@ -68,7 +68,7 @@ func listStatement(q engine.Query) (string, parameters, error) {
 	if q.After != "" {
 		before, err := strconv.ParseInt(q.After, 10, 64)
 		if err != nil {
-			return "", nil, fmt.Errorf("%q is not the Next of a page", q.After)
+			return "", nil, fmt.Errorf("%q is %w", q.After, engine.ErrPageToken)
 		}
 		where = append(where, order+" < "+args.add(before))
 	}
