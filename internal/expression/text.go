@@ -71,7 +71,7 @@ func newText(source string, parts []part) *Text {
 		case p.expr != nil:
 			refs = append(refs, p.expr.refs...)
 		case p.nested != nil:
-			known := p.nested.source[:strings.Index(p.nested.source, "{{")]
+			known, _, _ := strings.Cut(p.nested.source, "{{")
 			if dot := strings.LastIndexByte(known, '.'); dot > 0 {
 				refs = append(refs, Ref{Name: strings.TrimSpace(known[:dot]), Partial: true})
 			}
