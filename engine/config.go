@@ -1,0 +1,212 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/settle/settle/workflow"
+)
+
+// Config configures an [Engine] or a [Reconciler]. The zero value works.
+type Config struct {
+	// Executor runs container, script, container set and resource templates. Without one they are
+	// refused.
+	Executor Executor
+	// Funcs are the Go functions that plugin templates call, by name.
+	Funcs map[string]Func
+	// HTTPClient sends the requests of http templates. Without one they are refused.
+	HTTPClient *http.Client
+
+	// Store keeps an Engine's runs. The default keeps them in memory.
+	Store Store
+	// Records keeps what spans runs. The default is the result of the Store's method
+	// "Records() Records", if it has one. Failing that, an Engine keeps records in memory, and a
+	// Reconciler refuses locks and memoize.
+	Records Records
+	// Source supplies the templates and ConfigMaps that workflows refer to.
+	Source Source
+
+	// Namespace is that of workflows and keys which name none, and holds the engine's own records.
+	// The default is the result of the Executor's method "Namespace() string", or else "default".
+	Namespace string
+	// Defaults supplies what a workflow's spec leaves out.
+	Defaults *workflow.Spec
+	// RunLimit caps the runs that go at once among those with the same key, such as a customer.
+	// A limit of zero is none. It must give the same key each time that it sees a run.
+	RunLimit func(*workflow.Workflow) (key string, limit int)
+	// CrossNamespaceLocks lets a workflow use a mutex or semaphore of another namespace. Without
+	// it, nothing that a workflow locks, caches or looks up is outside its own.
+	CrossNamespaceLocks bool
+	// FindRun lets a Reconciler free the locks and places of runs that were deleted without
+	// [Reconciler.Finalize]. It must read past any cache, and return [ErrNotFound] for a run that
+	// is gone.
+	FindRun func(ctx context.Context, key Key) (*workflow.Workflow, error)
+
+	// Logger gets what the engine does, and never a parameter's value. The default discards it.
+	Logger *slog.Logger
+	// OnEvent is told of each change once it is stored: in order for each run, and concurrently
+	// across runs. It holds up the run, so it must not block, or call the engine.
+	OnEvent func(Event)
+	// OnComplete is called after every ending of a run, until it returns nil, also across crashes.
+	// The RunID and Generation in Status.Settle identify the ending. It cannot change the verdict.
+	OnComplete func(ctx context.Context, wf *workflow.Workflow) error
+
+	Limits   Limits
+	Timeouts Timeouts
+
+	// Now is the clock, for simulating a Reconciler. An Engine waits on real timers, so test one
+	// with testing/synctest instead.
+	Now func() time.Time
+	// Rand makes run IDs, generated names and jitter. Set it only to make a test repeatable.
+	Rand rand.Source
+}
+
+// Limits bound how much happens at once. Zero fields take their defaults.
+type Limits struct {
+	// Runs caps the runs that go at once, over all engines that share [Records]. The others wait
+	// in order of priority, then age. The default is no cap.
+	Runs int
+	// Launches is how many calls may be starting or releasing attempts at once: in an Engine, or
+	// in one pass of a Reconciler. With 1, a pass stays on its caller's goroutine. The default is 32.
+	Launches int
+	// Nodes bounds the nodes of a run, and LoopItems the items of one loop.
+	Nodes, LoopItems int
+}
+
+// Timeouts bound the waits on infrastructure. Zero fields take their defaults.
+type Timeouts struct {
+	// Launch is how long an attempt's launch may be refused. Where attempts queue, as for a quota,
+	// it counts from the last launch that succeeded. The default is 30 minutes.
+	Launch time.Duration
+	// Lookup is how long a ConfigMap, template or record may be unreadable, or an executor unable
+	// to observe. The default is 5 minutes.
+	Lookup time.Duration
+	// Stop is the grace period of an attempt whose executor names none. The default is 30 seconds.
+	Stop time.Duration
+	// Outputs is how long the outputs of an attempt that has ended may be unreadable.
+	Outputs time.Duration
+	// Cleanup is how long to try releasing what a finished run holds. The default is 10 minutes.
+	Cleanup time.Duration
+	// Call bounds one call of an Executor, Store, Records, Source or OnComplete. The default is a
+	// minute.
+	Call time.Duration
+	// Lease is how soon other engines take over the runs of one that has gone silent. The default
+	// is 30 seconds.
+	Lease time.Duration
+	// Drain is how long Go functions and HTTP requests may go on after the context of
+	// [Engine.Start] has ended. The default is 30 seconds, and a negative value is no time.
+	Drain time.Duration
+	// Poll is how often to look at what cannot be watched: an executor that is no [Watcher], and
+	// the edits and locks of other engines. The default is a second.
+	Poll time.Duration
+	// Resync is how often to observe the attempts of a [Watcher], in case it missed a change. The
+	// default is a minute.
+	Resync time.Duration
+	// Sweep is how often to look for resources whose run is gone. The default is 10 minutes.
+	Sweep time.Duration
+}
+
+// withDefaults fills in the config, or says what is wrong with it.
+func (c Config) withDefaults() (Config, error) {
+	var problems []error
+	if l := c.Limits; min(l.Runs, l.Launches, l.Nodes, l.LoopItems) < 0 {
+		problems = append(problems, errors.New("engine: Config.Limits has a negative field"))
+	}
+	c.Limits.Launches = cmp.Or(c.Limits.Launches, 32)
+
+	t := &c.Timeouts
+	t.Drain = cmp.Or(t.Drain, 30*time.Second)
+	for _, field := range []struct {
+		name     string
+		value    *time.Duration
+		fallback time.Duration
+	}{
+		{"Launch", &t.Launch, 30 * time.Minute},
+		{"Lookup", &t.Lookup, 5 * time.Minute},
+		{"Stop", &t.Stop, 30 * time.Second},
+		{"Outputs", &t.Outputs, 0},
+		{"Cleanup", &t.Cleanup, 10 * time.Minute},
+		{"Call", &t.Call, time.Minute},
+		{"Lease", &t.Lease, 30 * time.Second},
+		{"Poll", &t.Poll, time.Second},
+		{"Resync", &t.Resync, time.Minute},
+		{"Sweep", &t.Sweep, 10 * time.Minute},
+	} {
+		if *field.value < 0 {
+			problems = append(problems, fmt.Errorf("engine: Config.Timeouts.%s is negative", field.name))
+		}
+		*field.value = cmp.Or(*field.value, field.fallback)
+	}
+
+	if e, ok := c.Executor.(interface{ Namespace() string }); ok && c.Namespace == "" {
+		c.Namespace = e.Namespace()
+	}
+	c.Namespace = cmp.Or(c.Namespace, metav1.NamespaceDefault)
+	if s, ok := c.Store.(interface{ Records() Records }); ok && c.Records == nil {
+		c.Records = s.Records()
+	}
+	if c.Source == nil {
+		c.Source = Sources()
+	}
+	if c.Logger == nil {
+		c.Logger = slog.New(slog.DiscardHandler)
+	}
+	if c.Now == nil {
+		c.Now = time.Now
+	}
+	if c.Rand == nil {
+		c.Rand = rand.NewPCG(rand.Uint64(), rand.Uint64())
+	}
+	return c, errors.Join(problems...)
+}
+
+// Option adjusts one call.
+type Option func(*options)
+
+type options struct {
+	parameters [][2]string
+	tx         Transaction
+	owner      *metav1.OwnerReference
+	changed    []string
+	// selective says that changed was given, even if it is empty.
+	selective bool
+}
+
+func optionsOf(opts []Option) options {
+	var o options
+	for _, apply := range opts {
+		apply(&o)
+	}
+	return o
+}
+
+// WithParameter sets a parameter of the workflow as its run begins. The value is data: it is never
+// scanned for tags.
+func WithParameter(name, value string) Option {
+	return func(o *options) { o.parameters = append(o.parameters, [2]string{name, value}) }
+}
+
+// WithTransaction makes [Engine.Submit] write in the caller's transaction on the engine's store. The
+// run then exists only if that commits, and starts within Timeouts.Poll of it.
+func WithTransaction(tx Transaction) Option {
+	return func(o *options) { o.tx = tx }
+}
+
+// WithOwner gives a [Reconciler] the owner of everything that it creates for the run.
+func WithOwner(owner metav1.OwnerReference) Option {
+	return func(o *options) { o.owner = &owner }
+}
+
+// WithChanged tells [Reconciler.Reconcile] which attempts may have changed since the last pass, so
+// that it need not observe them all. [Reconciler.Watch] does that by itself.
+func WithChanged(nodeIDs ...string) Option {
+	return func(o *options) { o.changed, o.selective = append(o.changed, nodeIDs...), true }
+}

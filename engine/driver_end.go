@@ -1,0 +1,292 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/settle/settle/internal/machine"
+	"github.com/settle/settle/workflow"
+)
+
+// conditionAbandoned marks a run that was ended without stopping its attempts, so that its clean-up
+// has to purge them.
+const conditionAbandoned workflow.ConditionType = "Abandoned"
+
+const tooLargeMessage = "the run has grown too large to store: run it on an Engine with the SQL store (engine/sqlstore), or split it"
+
+// ending is a driver's notes on a run that has its final phase.
+type ending struct {
+	// concluding says that the machine has nothing more to do.
+	concluding bool
+	// released, purged and notified say what is done, whether or not that is saved yet.
+	released, purged, notified bool
+
+	chore *chore
+	// failures counts those of the present chore, since when, and retryAt is its next try.
+	failures     int
+	failingSince time.Time
+	retryAt      time.Time
+}
+
+// chore is a call about a run that has ended.
+type chore struct {
+	name string
+	do   func(context.Context) error
+	// transient says whether a failure is worth another try, and bounded that tries may run out.
+	transient func(error) bool
+	bounded   bool
+	// done notes that it has succeeded or been given up.
+	done func()
+
+	finished bool
+	err      error
+}
+
+// settled reports whether a run has ended, and nothing more is owed to it.
+func settled(wf *workflow.Workflow) bool {
+	return cleaned(wf) && (wf.Status.Settle == nil || !wf.Status.Settle.CallbackDue)
+}
+
+func cleaned(wf *workflow.Workflow) bool {
+	return wf.Status.Phase.Final() && (wf.Status.Settle == nil || !wf.Status.Settle.CleanupDue)
+}
+
+// done reports whether the driver has nothing left to do.
+func (d *driver) done() bool {
+	return d.concluding && settled(d.wf) && (d.purged || !d.deleting) && len(d.busy) == 0
+}
+
+// expiry is when a finished run's ttlStrategy has it deleted, or zero.
+func expiry(wf *workflow.Workflow) time.Time {
+	ttl := cmp.Or(wf.Status.StoredSpec, &wf.Spec).TTLStrategy
+	if ttl == nil || !wf.Status.Phase.Final() || wf.Status.FinishedAt.IsZero() {
+		return time.Time{}
+	}
+	seconds := ttl.SecondsAfterCompletion
+	switch wf.Status.Phase {
+	case workflow.Succeeded:
+		seconds = cmp.Or(ttl.SecondsAfterSuccess, seconds)
+	case workflow.Failed:
+		seconds = cmp.Or(ttl.SecondsAfterFailure, seconds)
+	}
+	if seconds == nil {
+		return time.Time{}
+	}
+	return wf.Status.FinishedAt.Add(time.Duration(*seconds) * time.Second)
+}
+
+// conclude releases what a final run holds, then calls OnComplete, and stores that it has.
+func (d *driver) conclude(ctx context.Context) error {
+	now := d.Now()
+	if !d.concluding && d.m != nil && (d.news.urgent || d.unlocks.len() > 0 && !d.unlockOverdue(now)) {
+		return nil
+	}
+	d.concluding = true
+	if len(d.busy) > 0 || d.chore != nil && !d.chore.finished {
+		return nil
+	}
+	d.reviewChore(now)
+	next := d.nextChore()
+	if next != nil && !d.retryAt.After(now) {
+		if err := d.fence(ctx); err != nil {
+			return err
+		}
+		d.chore, d.retryAt = next, time.Time{}
+		d.chores.push(&effect{chore: next})
+		return nil
+	}
+	state := d.wf.Status.Settle
+	if state == nil || (!state.CleanupDue || !d.released) && (!state.CallbackDue || !d.notified) {
+		return nil
+	}
+	return d.amend(ctx, func(state *workflow.State) {
+		state.CleanupDue = state.CleanupDue && !d.released
+		state.CallbackDue = state.CallbackDue && !d.notified
+	})
+}
+
+// unlockOverdue leaves the locks of a final run to be reaped, once it has tried for long enough.
+func (d *driver) unlockOverdue(now time.Time) bool {
+	return now.Sub(d.wf.Status.FinishedAt.Time) >= d.Timeouts.Cleanup
+}
+
+func (d *driver) reviewChore(now time.Time) {
+	c := d.chore
+	if c == nil {
+		return
+	}
+	d.chore = nil
+	if c.err != nil {
+		d.failingSince = earliest(d.failingSince, now)
+		d.failures++
+		overdue := c.bounded && now.Sub(d.failingSince) >= d.Timeouts.Cleanup
+		if c.transient(c.err) && !overdue {
+			if asWait(c.err) == nil || d.failures == 1 {
+				d.Logger.Warn("will try again", "run", d.key.String(), "call", c.name, "error", c.err)
+			}
+			d.retryAt = now.Add(d.dice.backoff(d.failures, retryLimit))
+			return
+		}
+		d.Logger.Error("giving up", "run", d.key.String(), "call", c.name, "error", c.err)
+	}
+	c.done()
+	d.failures, d.failingSince = 0, time.Time{}
+}
+
+// nextChore returns the next call that is owed, having done what needs none.
+func (d *driver) nextChore() *chore {
+	state := cmp.Or(d.wf.Status.Settle, &workflow.State{})
+	if state.CleanupDue && !d.released || d.deleting && !d.purged {
+		if c := d.cleanup(); c != nil {
+			return c
+		}
+	}
+	if !state.CallbackDue || d.notified {
+		return nil
+	}
+	if d.OnComplete == nil {
+		d.notified = true
+		return nil
+	}
+	return d.callback()
+}
+
+func (d *driver) cleanup() *chore {
+	deleting, wf := d.deleting, d.wf
+	done := func() { d.released, d.purged = true, deleting }
+	release := Release{Run: d.run, Phase: wf.Status.Phase, Purge: deleting || wf.Status.Condition(conditionAbandoned).Status != ""}
+	d.leaveQueues()
+	d.gates.leave(d.key)
+	if d.fenced {
+		d.abandonCalls(d.run.ID)
+	}
+	admitted := d.machineOptions().Admission && wf.Status.Settle != nil && wf.Status.Settle.CleanupDue
+	if d.run.ID == "" || d.Executor == nil && !admitted {
+		done()
+		return nil
+	}
+	party := d.party()
+	return &chore{
+		name: "clean-up", bounded: true, done: done,
+		transient: func(err error) bool { return deleting || asWait(err) != nil },
+		do: func(ctx context.Context) error {
+			var left error
+			if admitted {
+				wake, err := d.table.Leave(ctx, d.Now(), party, d.quota(wf))
+				d.wakeAll(wake)
+				left = recordsError(err)
+			}
+			executor, _ := d.executorFor(workflow.NodePod)
+			return errors.Join(left, executor.Release(ctx, release))
+		},
+	}
+}
+
+// abandonCalls cancels and forgets a run's Go functions and HTTP requests.
+func (c *core) abandonCalls(runID string) {
+	c.funcs.drop(runID)
+	c.http.drop(runID)
+}
+
+// completing marks the context of OnComplete with the key of its run.
+type completing struct{}
+
+func (d *driver) callback() *chore {
+	wf := d.whole(d.wf)
+	return &chore{
+		name: "OnComplete", done: func() { d.notified = true },
+		transient: func(error) bool { return true }, bounded: d.deleting,
+		do: func(ctx context.Context) error {
+			return d.OnComplete(context.WithValue(ctx, completing{}, d.key), wf.DeepCopy())
+		},
+	}
+}
+
+// abandon ends the run from outside its machine, with the most that can be saved.
+func (d *driver) abandon(ctx context.Context, phase workflow.Phase, message string) error {
+	stored, err := d.keeper.stored(ctx)
+	if err != nil {
+		return err
+	}
+	from := stored.Status.Phase
+	if d.adopt(stored, nil); from.Final() {
+		return nil
+	}
+	for shed := range shedAll + 1 {
+		var r revision
+		if err = d.guard("ending the run", func() error { r = d.failed(stored, phase, message, shed); return nil }); err != nil {
+			continue
+		}
+		nodes := withChanges(stored.Status.Nodes, r)
+		if err = d.save(ctx, r); err == nil {
+			d.remains = nodes
+			d.publish(ctx, from, &machine.Ready{Changes: changesOf(stored, r.nodes)})
+		}
+		if !errors.Is(err, ErrTooLarge) {
+			break
+		}
+	}
+	return err
+}
+
+// How much of its status an abandoned run gives up in order to fit.
+const (
+	shedNothing = iota
+	shedNodes
+	shedAll
+)
+
+func (d *driver) failed(stored *workflow.Workflow, phase workflow.Phase, message string, shed int) revision {
+	wf, limit := *stored, 16<<10
+	wf.Status.Malformed = nil
+	var r revision
+	if shed >= shedNodes {
+		r.removed, limit = slices.Sorted(maps.Keys(wf.Status.Nodes)), 1<<10
+		wf.Status.Nodes, wf.Status.TaskResultsCompletionStatus, wf.Status.Outputs = nil, nil, nil
+		if s := wf.Status.Settle; s != nil {
+			wf.Status.Settle = &workflow.State{Version: s.Version, RunID: s.RunID, Generation: s.Generation, SpecHash: s.SpecHash}
+		}
+	}
+	if shed >= shedAll {
+		r.definition = true
+		wf.Status.StoredSpec, wf.Status.StoredTemplates, wf.Status.Conditions = nil, nil, nil
+	}
+	if len(message) > limit {
+		message = strings.ToValidUTF8(message[:limit], "") + "…"
+	}
+	r.wf, r.nodes = machine.Fail(&wf, phase, message, d.Now())
+	setCondition(&r.wf.Status, conditionAbandoned, len(stored.Status.Nodes) > 0, "the attempts in flight are deleted, and their outcomes not recorded")
+	return r
+}
+
+// withChanges returns the nodes as the revision leaves them.
+func withChanges(nodes map[string]*workflow.Node, r revision) map[string]*workflow.Node {
+	if len(r.nodes)+len(r.removed) == 0 {
+		return nodes
+	}
+	changed := make(map[string]*workflow.Node, len(nodes))
+	maps.Copy(changed, nodes)
+	for _, id := range r.removed {
+		delete(changed, id)
+	}
+	for _, node := range r.nodes {
+		changed[node.ID] = node
+	}
+	return changed
+}
+
+func changesOf(before *workflow.Workflow, nodes []*workflow.Node) []machine.Change {
+	changes := make([]machine.Change, len(nodes))
+	for i, node := range nodes {
+		changes[i].Node = node
+		if old := before.Status.Nodes[node.ID]; old != nil {
+			changes[i].From = old.Phase
+		}
+	}
+	return changes
+}

@@ -1,0 +1,258 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/settle/settle/engine/internal/shared"
+	"github.com/settle/settle/workflow"
+)
+
+// membership is a session's lease on its runs, and its view of the other engines' leases.
+type membership struct {
+	session *session
+	id      string
+	// roster is nil if no other engine can have the store.
+	roster  *shared.Roster
+	storeID atomic.Pointer[string]
+	// until is when others may take this session's runs.
+	until atomic.Pointer[time.Time]
+	// joined is closed at the first heartbeat.
+	joined chan struct{}
+	// stranded says that some run could not be handed back.
+	stranded atomic.Bool
+
+	mu    sync.Mutex
+	beats int
+	gone  []string
+	// strangers are owners that are not on the roster, with the beat at which each was first met.
+	// One may only be newer than this session's view.
+	strangers map[string]int
+}
+
+func newMembership(s *session) *membership {
+	m := &membership{session: s, id: s.dice.id(), joined: make(chan struct{}), strangers: map[string]int{}}
+	if s.engine.private {
+		m.storeID.Store(&s.engine.id)
+		close(m.joined)
+	} else {
+		m.roster = shared.NewRoster(sharedRecords{s.Records}, s.Namespace, m.id, s.Timeouts.Lease)
+	}
+	return m
+}
+
+// leased reports whether the session may act on its runs.
+func (m *membership) leased() bool {
+	if m.roster == nil {
+		return true
+	}
+	until := m.until.Load()
+	return until != nil && time.Now().Before(*until)
+}
+
+// keep renews the lease until ctx ends.
+func (m *membership) keep(ctx context.Context) {
+	s := m.session
+	for failures := 0; m.roster != nil; {
+		pause := m.roster.Interval()
+		beatCtx, cancel := context.WithTimeout(ctx, s.Timeouts.Lease/2)
+		err := s.call(beatCtx, "Records", m.beat)
+		cancel()
+		if err == nil {
+			failures = 0
+		} else if failures++; ctx.Err() == nil {
+			pause = s.dice.backoff(failures, pause)
+			if failures == 1 {
+				s.Logger.Warn("cannot renew the lease", "error", err)
+			}
+		}
+		if !sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+func (m *membership) beat(ctx context.Context) error {
+	s := m.session
+	if m.storeID.Load() == nil {
+		id, err := shared.StoreID(ctx, sharedRecords{s.Records}, s.Namespace, s.engine.id)
+		if err != nil {
+			return err
+		}
+		m.storeID.Store(&id)
+	}
+	until := time.Now().Add(s.Timeouts.Lease)
+	gone, err := m.roster.Beat(ctx, s.Now())
+	if err != nil {
+		return err
+	}
+	m.mu.Lock()
+	m.beats, m.gone = m.beats+1, gone
+	m.mu.Unlock()
+
+	leased := m.leased()
+	if m.until.Swap(&until) == nil {
+		close(m.joined)
+	}
+	if !leased {
+		// Any of the runs may be another's by now.
+		for _, r := range s.all() {
+			r.stale.Store(true)
+			r.wake()
+		}
+	}
+	return nil
+}
+
+// vacant reports whether a run with that owner may be taken.
+func (m *membership) vacant(owner string) bool {
+	if owner == "" || owner == m.id || m.roster == nil {
+		return true
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.roster.Has(owner) {
+		delete(m.strangers, owner)
+		return false
+	}
+	if _, known := m.strangers[owner]; !known {
+		m.strangers[owner] = m.beats
+	}
+	return m.hasLapsed(owner)
+}
+
+// lapsed reports whether the owner is known to be gone.
+func (m *membership) lapsed(owner string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.hasLapsed(owner)
+}
+
+func (m *membership) hasLapsed(owner string) bool {
+	met, stranger := m.strangers[owner]
+	// The second beat is the first that surely began after the meeting.
+	return slices.Contains(m.gone, owner) || stranger && m.beats >= met+2 && !m.roster.Has(owner)
+}
+
+// departed returns the engines whose runs may be taken.
+func (m *membership) departed() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	owners := append(slices.Collect(maps.Keys(m.strangers)), m.gone...)
+	slices.Sort(owners)
+	return slices.DeleteFunc(slices.Compact(owners), func(owner string) bool { return !m.hasLapsed(owner) })
+}
+
+func (m *membership) forget(owner string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.strangers, owner)
+}
+
+// leave takes the session off the roster, unless others have to find its runs by its silence.
+func (m *membership) leave(ctx context.Context) {
+	if m.roster == nil || m.storeID.Load() == nil || m.stranded.Load() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, leaveGrace)
+	defer cancel()
+	if err := m.session.call(ctx, "Records", m.roster.Leave); err != nil {
+		m.session.Logger.Warn("cannot give up the lease", "error", err)
+	}
+}
+
+// scan takes the runs that are due, and those of engines that are gone.
+func (s *session) scan(ctx context.Context) {
+	_, err := s.each(ctx, Query{DueBy: s.Now()}, s.consider)
+	for _, owner := range s.members.departed() {
+		if err != nil {
+			break
+		}
+		var found int
+		if found, err = s.each(ctx, Query{Owner: owner}, s.consider); err == nil && found == 0 {
+			s.members.forget(owner)
+		}
+	}
+	if err != nil && ctx.Err() == nil {
+		s.Logger.Warn("cannot list the runs that are due", "error", err)
+	}
+}
+
+// each visits all the summaries that the query selects, oldest run first.
+func (s *session) each(ctx context.Context, query Query, visit func(Entry)) (int, error) {
+	var entries []Entry
+	for query.Limit = 1000; ; {
+		page, err := s.engine.list(ctx, query)
+		entries = append(entries, page.Entries...)
+		if query.After = page.Next; err != nil || page.Next == "" {
+			for _, entry := range slices.Backward(entries) {
+				visit(entry)
+			}
+			return len(entries), err
+		}
+	}
+}
+
+// patrol looks, now and then, for what nothing else would bring up.
+func (s *session) patrol(ctx context.Context) {
+	select {
+	case <-s.members.joined:
+	case <-ctx.Done():
+		return
+	}
+	for {
+		s.mu.Lock()
+		clear(s.declined)
+		s.mu.Unlock()
+		var err error
+		if !s.engine.private {
+			_, err = s.each(ctx, Query{Phases: []workflow.Phase{workflow.Pending, workflow.Running}}, s.consider)
+		}
+		if err = errors.Join(err, s.sweep(ctx)); err != nil && ctx.Err() == nil {
+			s.Logger.Warn("cannot sweep", "error", err)
+		}
+		if !sleep(ctx, s.Timeouts.Sweep) {
+			return
+		}
+	}
+}
+
+// sweep purges the resources of runs that the store no longer has. A run is stored before any of
+// its resources exists, so one that is listed and then not found is gone for good.
+func (s *session) sweep(ctx context.Context) error {
+	sweeper, ok := s.Executor.(Sweeper)
+	if !ok {
+		return nil
+	}
+	var runs []*Run
+	err := s.call(ctx, "the executor's Runs", func(ctx context.Context) (err error) {
+		runs, err = sweeper.Runs(ctx, *s.members.storeID.Load())
+		return err
+	})
+	for _, run := range runs {
+		if run.Name != "" && ctx.Err() == nil {
+			err = errors.Join(err, s.purgeIfOrphan(ctx, run))
+		}
+	}
+	return err
+}
+
+func (s *session) purgeIfOrphan(ctx context.Context, run *Run) error {
+	entry, err := s.engine.summary(ctx, run.Key)
+	if err == nil {
+		if state := entry.Workflow.Status.Settle; state == nil || state.RunID == run.ID {
+			return nil
+		}
+	} else if !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	s.Logger.Info("purging the resources of a run that is gone", "run", run.String())
+	return s.call(ctx, "the executor", func(ctx context.Context) error {
+		return s.Executor.Release(ctx, Release{Run: run, Phase: workflow.Error, Purge: true})
+	})
+}
