@@ -1,0 +1,31 @@
+// Settle runs Argo Workflows YAML on this machine or on Kubernetes, with nothing to install there.
+//
+// Run "settle help" for its commands.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/settle/settle/internal/cli"
+)
+
+func main() {
+	interrupts := make(chan os.Signal, 1)
+	signal.Notify(interrupts, os.Interrupt)
+	// A closed pipe must fail a write, not end the process and leave its tasks running.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGHUP)
+
+	code := cli.Main(ctx, cli.Process{
+		Args:       os.Args[1:],
+		Stdin:      os.Stdin,
+		Stdout:     os.Stdout,
+		Stderr:     os.Stderr,
+		Interrupts: interrupts,
+	})
+	stop()
+	os.Exit(code)
+}

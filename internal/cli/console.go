@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+
+	"golang.org/x/term"
+
+	"github.com/settle/settle/internal/tree"
+)
+
+// terminalHeight returns the number of rows, or 0 if w is no terminal that can move its cursor.
+func terminalHeight(w io.Writer) int {
+	file, ok := w.(*os.File)
+	if !ok || os.Getenv("TERM") == "dumb" {
+		return 0
+	}
+	_, height, _ := term.GetSize(int(file.Fd()))
+	return height
+}
+
+func wantsColor(w io.Writer) bool {
+	return terminalHeight(w) > 0 && os.Getenv("NO_COLOR") == ""
+}
+
+// maxHeld is how much text a live console holds back until it next draws.
+const maxHeld = 32 << 10
+
+// console prints lines from several goroutines. A live one keeps a frame below them.
+type console struct {
+	out         io.Writer
+	live, color bool
+
+	mu    sync.Mutex
+	frame string
+	held  bytes.Buffer
+	lines int
+}
+
+func newConsole(out io.Writer) *console {
+	return &console{out: out, live: terminalHeight(out) > 0, color: wantsColor(out)}
+}
+
+// println takes a line that is safe to print.
+func (c *console) println(line string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lines++
+	c.held.WriteString(line)
+	c.held.WriteByte('\n')
+	if c.frame == "" || c.held.Len() > maxHeld {
+		c.flush(c.frame)
+	}
+}
+
+// Write prints whole lines of any text, for a logger.
+func (c *console) Write(text []byte) (int, error) {
+	for line := range strings.Lines(string(text)) {
+		c.println(tree.Line(strings.TrimSuffix(line, "\n")))
+	}
+	return len(text), nil
+}
+
+// printed counts the lines so far. It waits for one that is being written.
+func (c *console) printed() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.lines
+}
+
+// draw replaces the frame, which must be lower than the terminal.
+func (c *console) draw(frame string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if frame != c.frame || c.held.Len() > 0 {
+		c.flush(frame)
+	}
+}
+
+// flush makes one write, so that nothing flickers. A run goes on although its progress cannot be shown.
+func (c *console) flush(frame string) {
+	var screen bytes.Buffer
+	if c.frame != "" {
+		fmt.Fprintf(&screen, "\r\x1b[%dA\x1b[J", strings.Count(c.frame, "\n"))
+	}
+	_, _ = c.held.WriteTo(&screen)
+	if frame != "" {
+		// With wrapping off each line takes one row, however wide its characters are.
+		screen.WriteString("\x1b[?7l" + frame + "\x1b[?7h")
+	}
+	c.frame = frame
+	_, _ = c.out.Write(screen.Bytes())
+}

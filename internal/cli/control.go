@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/user"
+
+	"github.com/spf13/cobra"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/workflow"
+)
+
+func (a *app) controlCommands() []*cobra.Command {
+	return []*cobra.Command{
+		a.editCommand("suspend", "Start no more tasks of a run until it is resumed", "suspended", runs.Suspend),
+		a.resumeCommand(),
+		a.editCommand("stop", "End a run, and let its exit handlers finish", "is to stop", runs.Stop),
+		a.editCommand("terminate", "End a run without its exit handlers", "is to terminate", runs.Terminate),
+		a.retryCommand(),
+		a.deleteCommand(),
+	}
+}
+
+func (a *app) editCommand(name, short, outcome string, edit func(runs, context.Context, engine.Key) error) *cobra.Command {
+	cmd := &cobra.Command{Use: name + " RUN", Short: short, Args: cobra.ExactArgs(1)}
+	return aboutRun(cmd, &hostFlags{}, func(ctx context.Context, t *target, wf *workflow.Workflow, _ []string) error {
+		return a.confirm(ctx, t, wf, outcome, edit(t, ctx, engine.KeyOf(wf)))
+	})
+}
+
+// confirm says how an edit went, and warns if no process is there to act on it.
+func (a *app) confirm(ctx context.Context, t *target, wf *workflow.Workflow, outcome string, err error) error {
+	if err != nil {
+		return err
+	}
+	if _, err := fmt.Fprintln(a.Stdout, wf.Name, outcome); err != nil || t.flags.state == "" {
+		return err
+	}
+	page, err := t.List(ctx, engine.Query{Namespace: wf.Namespace, Name: wf.Name})
+	if len(page.Entries) == 1 && page.Entries[0].Owner == "" && !page.Entries[0].Workflow.Status.Phase.Final() {
+		fmt.Fprintln(a.Stderr, `No process drives the run now. It goes on when you repeat its "settle run" command.`)
+	}
+	return err
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	var decision engine.Decision
+	var outputs pairs
+	cmd := &cobra.Command{
+		Use:   "resume RUN [TASK]",
+		Short: "Resume a run, or approve or reject one suspended task",
+		Long:  "Resume a suspended run and approve every task that waits. With TASK, decide only that one.",
+		Args:  cobra.RangeArgs(1, 2),
+	}
+	cmd.Flags().BoolVar(&decision.Reject, "reject", false, "fail the task")
+	cmd.Flags().VarP(&outputs, "parameter", "p", "supply an output parameter of the task, as `NAME=VALUE` (repeatable)")
+	cmd.Flags().StringVarP(&decision.Message, "message", "m", "", "a note to record with the decision")
+	return aboutRun(cmd, &hostFlags{}, func(ctx context.Context, t *target, wf *workflow.Workflow, tasks []string) error {
+		if len(tasks) == 0 {
+			if decision.Reject || len(outputs) > 0 || decision.Message != "" {
+				return badInputf("--reject, --parameter and --message need the name of a task")
+			}
+			return a.confirm(ctx, t, wf, "resumed", t.Resume(ctx, engine.KeyOf(wf)))
+		}
+		decision.Node, decision.Outputs = suspendedNode(wf, tasks[0]), outputs.toMap()
+		if who, err := user.Current(); err == nil {
+			decision.By = who.Username
+		}
+		outcome := "approved at "
+		if decision.Reject {
+			outcome = "rejected at "
+		}
+		return a.confirm(ctx, t, wf, outcome+tasks[0], t.Decide(ctx, engine.KeyOf(wf), decision))
+	})
+}
+
+// suspendedNode turns a label that "explain" prints into an ID. Other names are the engine's to resolve.
+func suspendedNode(wf *workflow.Workflow, name string) string {
+	var ids []string
+	for _, node := range wf.Status.Nodes {
+		if node.Type == workflow.NodeSuspend && taskLabel(wf.Name, node.Name) == name {
+			ids = append(ids, node.ID)
+		}
+	}
+	if len(ids) == 1 {
+		return ids[0]
+	}
+	return name
+}
+
+func (a *app) retryCommand() *cobra.Command {
+	var f hostFlags
+	var display displayFlags
+	cmd := &cobra.Command{
+		Use:   "retry RUN [FILE...]",
+		Short: "Run again the tasks of a run that did not succeed",
+		Long: `Run again the tasks of a run that did not succeed, and keep the rest.
+
+A run in a state file goes on in the foreground, as under "settle run", with the templates and
+ConfigMaps in the files. One in a cluster is handed back to the controller.`,
+		Args: cobra.MinimumNArgs(1),
+	}
+	f.addLocalFlags(cmd)
+	display.addFlags(cmd)
+	return aboutRun(cmd, &f, func(ctx context.Context, t *target, wf *workflow.Workflow, paths []string) error {
+		if f.state == "" && len(paths)+len(f.env)+len(f.artifacts) > 0 {
+			return badInputf("files, --env and --artifacts need --state: in a cluster, the controller retries the run")
+		}
+		bundle, err := a.readBundle(paths)
+		if err != nil {
+			return err
+		}
+		h, err := t.attach(wf, bundle)
+		if err != nil {
+			return err
+		}
+		key := engine.KeyOf(wf)
+		if err := t.Retry(ctx, key); err != nil || h == nil {
+			return a.confirm(ctx, t, wf, "is to be retried", err)
+		}
+		if wf, err = t.Get(ctx, key); err != nil {
+			return err
+		}
+		return a.drive(ctx, h, wf, display)
+	})
+}
+
+func (a *app) deleteCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "delete RUN", Short: "End a run, and remove it with its pods", Args: cobra.ExactArgs(1)}
+	return aboutRun(cmd, &hostFlags{}, func(ctx context.Context, t *target, wf *workflow.Workflow, _ []string) error {
+		if _, err := t.attach(wf, &workflow.Bundle{}); err != nil {
+			return err
+		}
+		err := t.Delete(ctx, engine.KeyOf(wf))
+		if errors.Is(err, engine.ErrNotFound) {
+			err = nil
+		}
+		return a.confirm(ctx, t, wf, "deleted", err)
+	})
+}

@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/settle/settle/workflow"
+)
+
+// maxFile is how much of one file is read before it is refused.
+const maxFile = 64 << 20
+
+var fileExtensions = []string{"yaml", "yml", "json"}
+
+// readFiles reads each path: a file, a directory's workflow files at any depth, or "-".
+func (a *app) readFiles(paths []string) ([]workflow.File, error) {
+	var files []workflow.File
+	seen := map[string]bool{}
+	for _, path := range paths {
+		names, err := expandPath(path)
+		if err != nil {
+			return nil, BadInput(err)
+		}
+		for _, name := range names {
+			if seen[filepath.Clean(name)] {
+				continue
+			}
+			seen[filepath.Clean(name)] = true
+			file, err := a.readFile(name)
+			if err != nil {
+				return nil, BadInput(err)
+			}
+			files = append(files, file)
+		}
+	}
+	return files, nil
+}
+
+func expandPath(path string) ([]string, error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return []string{path}, nil // Opening it gives the better error.
+	}
+	var names []string
+	err := fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && name != "." && strings.HasPrefix(entry.Name(), "."):
+			return fs.SkipDir
+		case !entry.IsDir() && slices.Contains(fileExtensions, strings.TrimPrefix(filepath.Ext(name), ".")):
+			names = append(names, filepath.Join(path, name))
+		}
+		return nil
+	})
+	if err == nil && len(names) == 0 {
+		err = fmt.Errorf("%s has no .yaml, .yml or .json file", path)
+	}
+	return names, err
+}
+
+func (a *app) readFile(name string) (workflow.File, error) {
+	reader := a.Stdin
+	if name == "-" {
+		name = "stdin"
+	} else {
+		file, err := os.Open(name)
+		if err != nil {
+			return workflow.File{}, err
+		}
+		defer file.Close()
+		reader = file
+	}
+	data, err := io.ReadAll(io.LimitReader(reader, maxFile+1))
+	if len(data) > maxFile {
+		err = fmt.Errorf("%s is larger than %d MiB", name, maxFile>>20)
+	}
+	return workflow.File{Name: name, Data: data}, err
+}
+
+func (a *app) readBundle(paths []string) (*workflow.Bundle, error) {
+	if len(paths) == 0 {
+		return &workflow.Bundle{}, nil
+	}
+	files, err := a.readFiles(paths)
+	if err != nil {
+		return nil, err
+	}
+	bundle, err := workflow.ParseFiles(files...)
+	return bundle, BadInput(err)
+}
+
+// onlyWorkflow returns the one Workflow of the files.
+func onlyWorkflow(bundle *workflow.Bundle) (*workflow.Workflow, error) {
+	switch len(bundle.Workflows) {
+	case 0:
+		return nil, badInputf("the files hold no document of kind Workflow")
+	case 1:
+		return bundle.Workflows[0], nil
+	}
+	return nil, badInputf("the files hold %d Workflows: name files that hold one", len(bundle.Workflows))
+}

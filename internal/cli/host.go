@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/engine/localexec"
+	"github.com/settle/settle/k8sexec"
+	"github.com/settle/settle/workflow"
+)
+
+// The executors.
+const (
+	executorLocal      = "local"
+	executorKubernetes = "kubernetes"
+)
+
+// placement says where a run's tasks run. A state file keeps it with the run, for later commands.
+type placement struct {
+	executor string
+	pods     Pods
+}
+
+// hostFlags say how to set up an engine.
+type hostFlags struct {
+	placement
+	Cluster
+	state     string
+	env       []string
+	artifacts string
+}
+
+func (f *hostFlags) addPlacementFlags(cmd *cobra.Command, usage string) {
+	choiceFlag(cmd, &f.executor, "executor", "", usage, executorLocal, executorKubernetes)
+	f.pods.AddFlags(cmd.Flags())
+}
+
+func (f *hostFlags) addTargetFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.state, "state", "", "the SQLite `FILE` that keeps runs")
+	f.AddFlags(cmd.Flags())
+}
+
+func (f *hostFlags) addLocalFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.artifacts, "artifacts", "", "the `DIR` that keeps local tasks' artifacts")
+	cmd.Flags().StringArrayVarP(&f.env, "env", "e", nil, "give local tasks a variable, as `NAME[=VALUE]` (repeatable)")
+}
+
+// host is the configuration of an engine, and what must be closed after it.
+type host struct {
+	config engine.Config
+	state  string
+	// pods is nil unless tasks run on Kubernetes.
+	pods    *k8sexec.Executor
+	closers []func() error
+}
+
+// open sets up the executor and the store.
+func (f *hostFlags) open(ctx context.Context, bundle *workflow.Bundle) (*host, error) {
+	h := &host{state: f.state}
+	err := h.useExecutor(f, bundle)
+	if err == nil && f.state != "" {
+		err = h.openState(ctx, true)
+	}
+	if err != nil {
+		return nil, errors.Join(err, h.close())
+	}
+	return h, nil
+}
+
+// useExecutor sets up all but the store. Lookups try the bundle first.
+func (h *host) useExecutor(f *hostFlags, bundle *workflow.Bundle) error {
+	h.config.Source = engine.BundleSource(bundle)
+	h.config.HTTPClient = &http.Client{}
+	h.config.Namespace = cmp.Or(f.Namespace, "default")
+	h.config.CrossNamespaceLocks = true // The workflow acts with its caller's own rights.
+	if f.executor == executorKubernetes {
+		return h.useKubernetes(f)
+	}
+	return h.useLocal(f)
+}
+
+func (h *host) useLocal(f *hostFlags) error {
+	if flag := f.pods.onlyForKubernetes(); flag != "" {
+		return badInputf("%s needs --executor kubernetes", flag)
+	}
+	entrypoints, err := f.pods.entrypoints()
+	if err != nil {
+		return err
+	}
+	config := localexec.Config{Entrypoints: entrypoints, ArtifactDir: f.artifacts, Source: h.config.Source, HTTPClient: h.config.HTTPClient}
+	for _, variable := range f.env {
+		if !strings.Contains(variable, "=") {
+			value, set := os.LookupEnv(variable)
+			if !set {
+				return badInputf("--env %s: the variable is not set", variable)
+			}
+			variable += "=" + value
+		}
+		config.Env = append(config.Env, variable)
+	}
+	if h.state != "" {
+		config.Dir = h.state + "-tasks"
+	}
+	executor := localexec.New(config)
+	h.config.Executor = executor
+	h.closers = append(h.closers, executor.Close)
+	return nil
+}
+
+func (h *host) useKubernetes(f *hostFlags) error {
+	if len(f.env) > 0 || f.artifacts != "" {
+		return badInputf("--env and --artifacts need --executor local")
+	}
+	config, err := f.pods.Config()
+	if err != nil {
+		return err
+	}
+	conn, err := f.Connect()
+	if err != nil {
+		return err
+	}
+	if config.Resources, err = k8sexec.NewResources(conn.Config, k8sexec.ResourceConfig{OwnCredentials: true}); err != nil {
+		return err
+	}
+	config.Namespace = conn.Namespace
+	h.pods = k8sexec.New(conn.Kube, config)
+	h.config.Executor = h.pods
+	h.config.Namespace = conn.Namespace
+	h.config.Source = engine.Sources(h.config.Source, k8sexec.NewSource(conn.Kube, conn.Dynamic))
+	return nil
+}
+
+func (h *host) close() error {
+	var problems []error
+	for _, closer := range slices.Backward(h.closers) {
+		problems = append(problems, closer())
+	}
+	return errors.Join(problems...)
+}
+
+// reference is the arguments by which another command finds the run.
+func (h *host) reference(key engine.Key) string {
+	return fmt.Sprintf("%s --state %s", key.Name, shellWord(h.state))
+}

@@ -1,0 +1,249 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/internal/tree"
+	"github.com/settle/settle/workflow"
+)
+
+func (a *app) inspectCommands() []*cobra.Command {
+	return []*cobra.Command{a.listCommand(), a.getCommand(), a.explainCommand(), a.logsCommand()}
+}
+
+func (a *app) listCommand() *cobra.Command {
+	var f hostFlags
+	var all bool
+	var selector, phase string
+	cmd := &cobra.Command{Use: "list", Short: "List runs, newest first", Args: cobra.NoArgs}
+	f.addTargetFlags(cmd)
+	format := formatFlag(cmd)
+	cmd.Flags().BoolVarP(&all, "all-namespaces", "A", false, "list every namespace of the cluster")
+	cmd.Flags().StringVarP(&selector, "selector", "l", "", "only runs with these labels, as `KEY=VALUE,...`")
+	choiceFlag(cmd, &phase, "phase", "", "only runs in this phase", "Pending", "Running", "Succeeded", "Failed", "Error")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		wanted, err := labels.ConvertSelectorToLabelsMap(selector)
+		if err != nil {
+			return badInputf("--selector: %w", err)
+		}
+		return f.withTarget(cmd.Context(), func(t *target) error {
+			query := engine.Query{Labels: wanted, Limit: 1000}
+			if !all {
+				query.Namespace = t.namespace
+			}
+			if phase != "" {
+				query.Phases = []workflow.Phase{workflow.Phase(phase)}
+			}
+			return a.list(cmd.Context(), t, query, *format)
+		})
+	}
+	return cmd
+}
+
+func (a *app) list(ctx context.Context, runs runs, query engine.Query, format string) error {
+	found := []*workflow.Workflow{}
+	for more := true; more; more = query.After != "" {
+		page, err := runs.List(ctx, query)
+		if err != nil {
+			return err
+		}
+		for _, entry := range page.Entries {
+			found = append(found, entry.Workflow)
+		}
+		query.After = page.Next
+	}
+	if format != formatText {
+		return encode(a.Stdout, format, found)
+	}
+	now := time.Now()
+	rows := [][]string{{"NAMESPACE", "NAME", "PHASE", "PROGRESS", "AGE", "DURATION", "MESSAGE"}}
+	for _, wf := range found {
+		status := &wf.Status
+		message := status.Message
+		if status.Settle != nil && status.Settle.RootCause != nil {
+			message = describeFailure(wf, *status.Settle.RootCause)
+		}
+		rows = append(rows, []string{wf.Namespace, wf.Name, string(phaseOf(wf)), status.Progress, age(status.StartedAt, now),
+			tree.Elapsed(status.StartedAt, status.FinishedAt, now), tree.Clip(message, 80)})
+	}
+	return printTable(a.Stdout, rows)
+}
+
+func age(since workflow.Time, now time.Time) string {
+	if since.IsZero() {
+		return ""
+	}
+	return duration.HumanDuration(now.Sub(since.Time))
+}
+
+func printTable(w io.Writer, rows [][]string) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			if row[i] = strings.ReplaceAll(tree.Line(cell), "\t", " "); cell == "" {
+				row[i] = "-"
+			}
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	return table.Flush()
+}
+
+func (a *app) getCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "get [RUN]", Short: "Show a run's tree and verdict (default: the newest run)", Args: cobra.MaximumNArgs(1)}
+	format := formatFlag(cmd)
+	return aboutRun(cmd, &hostFlags{}, func(ctx context.Context, t *target, wf *workflow.Workflow, _ []string) error {
+		return describe(ctx, a.Stdout, *format, t.withLogsIfPossible(wf), wf, 0)
+	})
+}
+
+// withLogsIfPossible is for a verdict, which is worth showing without the root cause's log.
+func (t *target) withLogsIfPossible(wf *workflow.Workflow) runs {
+	if wf.Status.Phase.Unsuccessful() {
+		_, _ = t.attach(wf, &workflow.Bundle{})
+	}
+	return t
+}
+
+func (a *app) explainCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "explain [RUN]", Short: "Say what a run waits for, or why it ended as it did", Args: cobra.MaximumNArgs(1)}
+	format := formatFlag(cmd)
+	return aboutRun(cmd, &hostFlags{}, func(ctx context.Context, t *target, wf *workflow.Workflow, _ []string) error {
+		waits, err := t.Explain(ctx, engine.KeyOf(wf))
+		if err != nil {
+			return err
+		}
+		if *format != formatText {
+			return encode(a.Stdout, *format, append([]workflow.Wait{}, waits...))
+		}
+		if _, err := io.WriteString(a.Stdout, verdict(ctx, t.withLogsIfPossible(wf), wf, wantsColor(a.Stdout))); err != nil || len(waits) == 0 {
+			return err
+		}
+		fmt.Fprintln(a.Stdout)
+		return printTable(a.Stdout, waitRows(wf.Name, waits, time.Now()))
+	})
+}
+
+func waitRows(run string, waits []workflow.Wait, now time.Time) [][]string {
+	rows := [][]string{{"TASK", "WAITS FOR", "AGE", "AT MOST", "DETAIL"}}
+	for _, wait := range waits {
+		bound, detail := "", wait.Message
+		if left := wait.Until.Sub(now); left > 0 {
+			bound = duration.HumanDuration(left) + " more"
+		} else if !wait.Until.IsZero() {
+			bound = "overdue"
+		}
+		if len(wait.Holders) > 0 {
+			detail = strings.TrimSpace(detail + " (held by " + strings.Join(wait.Holders, ", ") + ")")
+		}
+		rows = append(rows, []string{taskLabel(run, wait.Task), string(wait.Reason), age(wait.Since, now), bound, detail})
+	}
+	return rows
+}
+
+func (a *app) logsCommand() *cobra.Command {
+	var options engine.LogOptions
+	cmd := &cobra.Command{
+		Use:   "logs [RUN [TASK]]",
+		Short: "Print what a run's tasks printed",
+		Long: `Print what a run's tasks printed, each line behind the name of its task.
+TASK is a name as the tree or the prefix shows it, and includes all that is under it.`,
+		Args: cobra.MaximumNArgs(2),
+	}
+	cmd.Flags().BoolVarP(&options.Follow, "follow", "f", false, "go on until the run ends")
+	cmd.Flags().IntVar(&options.Tail, "tail", 0, "only about this many last lines of each task")
+	cmd.Flags().StringVarP(&options.Container, "container", "c", "", "a sidecar or init container, in place of the main one")
+	return aboutRun(cmd, &hostFlags{}, func(ctx context.Context, t *target, wf *workflow.Workflow, tasks []string) error {
+		if _, err := t.attach(wf, &workflow.Bundle{}); err != nil {
+			return err
+		}
+		printer := logPrinter{newConsole(a.Stdout), t, engine.KeyOf(wf)}
+		if options.Follow && !wf.Status.Phase.Final() {
+			return printer.followRun(ctx, wf, tasks, options)
+		}
+		return a.printLogs(ctx, printer, wf, tasks, options)
+	})
+}
+
+func (a *app) printLogs(ctx context.Context, printer logPrinter, wf *workflow.Workflow, tasks []string, options engine.LogOptions) error {
+	nodes := selectNodes(wf, tasks)
+	if len(nodes) == 0 && len(tasks) > 0 {
+		return badInputf("%s has no task named %s", wf.Name, tasks[0])
+	}
+	for _, node := range nodes {
+		if _, _, ok := logSource(node); !ok || node.Phase == workflow.Pending {
+			continue
+		}
+		if err := printer.print(ctx, node, options); errors.Is(err, engine.ErrNotFound) {
+			fmt.Fprintf(a.Stderr, "No log is kept for %s.\n", taskLabel(wf.Name, node.Name))
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// followInterval is how often "logs --follow" looks for new tasks.
+const followInterval = time.Second
+
+func (p logPrinter) followRun(ctx context.Context, wf *workflow.Workflow, tasks []string, options engine.LogOptions) error {
+	follower := newLogFollower(ctx, p, options)
+	defer follower.finish()
+	ended := map[string]bool{}
+	for {
+		nodes := selectNodes(wf, tasks)
+		for _, node := range nodes {
+			if node.Phase == workflow.Running {
+				follower.follow(node)
+			} else if node.Phase.Final() && !ended[node.ID] {
+				ended[node.ID] = true
+				follower.end(node, len(nodes) <= smallBacklog)
+			}
+		}
+		if wf.Status.Phase.Final() && len(nodes) == 0 && len(tasks) > 0 {
+			return badInputf("%s has no task named %s", wf.Name, tasks[0])
+		} else if wf.Status.Phase.Final() {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(followInterval):
+		}
+		var err error
+		if wf, err = p.runs.Get(ctx, p.key); err != nil {
+			return err
+		}
+	}
+}
+
+// selectNodes returns the named tasks with all that is under them, or every node if none is named.
+func selectNodes(wf *workflow.Workflow, tasks []string) []*workflow.Node {
+	nodes := tree.Ordered(wf)
+	if len(tasks) == 0 {
+		return nodes
+	}
+	chosen := map[string]bool{}
+	return slices.DeleteFunc(nodes, func(node *workflow.Node) bool {
+		within, _ := tree.Enclosing(node.Name, chosen)
+		chosen[node.Name] = within || slices.ContainsFunc(tasks, func(task string) bool { return isNamed(wf, node, task) })
+		return !chosen[node.Name]
+	})
+}
+
+func isNamed(wf *workflow.Workflow, node *workflow.Node, name string) bool {
+	bare, _, _ := strings.Cut(node.DisplayName, "(") // The items of a step's loop have no node above them.
+	return name == node.ID || name == node.Name || name == node.DisplayName || name == bare || name == taskLabel(wf.Name, node.Name)
+}

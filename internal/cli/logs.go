@@ -1,0 +1,177 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"hash/crc32"
+	"io"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/internal/tree"
+	"github.com/settle/settle/workflow"
+)
+
+const (
+	// maxStreams bounds the logs that are read at once. The others are shown later.
+	maxStreams = 32
+	// maxLogLine is where a longer line is broken.
+	maxLogLine = 64 << 10
+	// logLag is how long the news of a task's end waits for the rest of its log.
+	logLag = 200 * time.Millisecond
+	// logSilence is how long a log may stay open and silent after its run has ended.
+	logSilence = 3 * time.Second
+)
+
+var stepGroup = regexp.MustCompile(`\[\d+\]\.`)
+
+// taskLabel shortens a node's name, such as "run[0].build[2].test(0:eu)" to "build.test(0:eu)".
+func taskLabel(run, nodeName string) string {
+	label := stepGroup.ReplaceAllString(cmp.Or(nodeName, run), ".")
+	return tree.Line(strings.TrimPrefix(label, run+"."))
+}
+
+// logSource says where a node's output is kept. That of a container set's main container is its pod's.
+func logSource(node *workflow.Node) (nodeID, container string, ok bool) {
+	if node.Type == workflow.NodeContainer {
+		return node.BoundaryID, node.DisplayName, node.DisplayName != "main"
+	}
+	return node.ID, "", node.Type == workflow.NodePod
+}
+
+// logPrinter prints tasks' output, each line behind the name of its task.
+type logPrinter struct {
+	console *console
+	runs    runs
+	key     engine.Key
+}
+
+var prefixColors = []tree.Color{tree.Cyan, tree.Magenta, tree.Blue, tree.Yellow, tree.Green}
+
+func (p logPrinter) print(ctx context.Context, node *workflow.Node, options engine.LogOptions) error {
+	label := taskLabel(p.key.Name, node.Name)
+	color := prefixColors[crc32.ChecksumIEEE([]byte(label))%uint32(len(prefixColors))]
+	prefix := color.Paint(tree.Clip(label, 80)+" |", p.console.color) + " "
+	return eachLogLine(ctx, p.runs, p.key, node, options, func(line string) { p.console.println(prefix + line) })
+}
+
+// eachLogLine passes on a node's output, made safe for a terminal.
+func eachLogLine(ctx context.Context, runs runs, key engine.Key, node *workflow.Node, options engine.LogOptions, each func(string)) error {
+	nodeID, container, _ := logSource(node)
+	options.Container = cmp.Or(container, options.Container)
+	log, err := runs.Logs(ctx, key, nodeID, options)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	for reader := bufio.NewReaderSize(log, maxLogLine); ; {
+		line, _, err := reader.ReadLine()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		each(tree.Line(string(line)))
+	}
+}
+
+// logFollower prints the output of a run's tasks as they go. Call it from one goroutine.
+type logFollower struct {
+	logPrinter
+	options engine.LogOptions
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	streams map[string]*logStream // of the nodes that have not ended
+	slots   chan struct{}
+	reading sync.WaitGroup
+	warn    sync.Once
+}
+
+type logStream struct {
+	// ended is closed when the node ends, and shown when there is no more to print.
+	ended, shown chan struct{}
+}
+
+func newLogFollower(ctx context.Context, printer logPrinter, options engine.LogOptions) *logFollower {
+	ctx, cancel := context.WithCancel(ctx)
+	options.Follow = true
+	return &logFollower{
+		logPrinter: printer, options: options, ctx: ctx, cancel: cancel,
+		streams: map[string]*logStream{}, slots: make(chan struct{}, maxStreams),
+	}
+}
+
+// follow begins to print the node's output, unless it has none or that has begun.
+func (f *logFollower) follow(node *workflow.Node) {
+	if _, _, ok := logSource(node); !ok || f.streams[node.ID] != nil {
+		return
+	}
+	stream := &logStream{ended: make(chan struct{}), shown: make(chan struct{})}
+	f.streams[node.ID] = stream
+	f.reading.Go(func() {
+		defer close(stream.shown)
+		err := f.read(node)
+		if errors.Is(err, engine.ErrNotFound) && !node.Phase.Final() {
+			select {
+			case <-stream.ended:
+				err = f.read(node)
+			case <-f.ctx.Done():
+			}
+		}
+		if err != nil && !errors.Is(err, engine.ErrNotFound) && f.ctx.Err() == nil {
+			f.warn.Do(func() { f.console.println("Some logs cannot be shown: " + tree.Line(err.Error())) })
+		}
+	})
+}
+
+func (f *logFollower) read(node *workflow.Node) error {
+	select {
+	case f.slots <- struct{}{}:
+		defer func() { <-f.slots }()
+		return f.print(f.ctx, node, f.options)
+	case <-f.ctx.Done():
+		return f.ctx.Err()
+	}
+}
+
+// end notes that the node has ended, and may wait a moment for the rest of its output.
+func (f *logFollower) end(node *workflow.Node, wait bool) {
+	f.follow(node)
+	stream := f.streams[node.ID]
+	if stream == nil {
+		return
+	}
+	delete(f.streams, node.ID)
+	close(stream.ended)
+	if wait {
+		select {
+		case <-stream.shown:
+		case <-time.After(logLag):
+		}
+	}
+}
+
+// finish returns when all output has been printed, or none has come for a while.
+func (f *logFollower) finish() {
+	defer f.cancel()
+	done := make(chan struct{})
+	go func() { f.reading.Wait(); close(done) }()
+	for {
+		before := f.console.printed()
+		select {
+		case <-done:
+			return
+		case <-time.After(logSilence):
+			if f.console.printed() == before {
+				return
+			}
+		}
+	}
+}

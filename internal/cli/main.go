@@ -1,0 +1,160 @@
+// Package cli is the command line of Settle. It uses the library as any other program could.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/internal/tree"
+	"github.com/settle/settle/workflow"
+)
+
+// The exit codes.
+const (
+	exitOK = iota
+	exitFailed
+	exitBadInput
+)
+
+// Process is what the command line takes from the operating system.
+type Process struct {
+	Args           []string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Interrupts carries each Ctrl-C. It cancels a command's context, unless a run is in progress.
+	Interrupts <-chan os.Signal
+}
+
+// app is what the commands of one invocation share.
+type app struct {
+	Process
+	onInterrupt atomic.Pointer[func()]
+}
+
+// Main runs the command that the arguments name, which may be one of extra, and returns its exit code.
+func Main(ctx context.Context, process Process, extra ...*cobra.Command) int {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	a := &app{Process: process}
+	a.onInterrupt.Store((*func())(&cancel))
+	go a.relayInterrupts(ctx)
+
+	root := a.rootCommand()
+	root.AddCommand(extra...)
+	began := false
+	for _, command := range root.Commands() {
+		if run := command.RunE; run != nil {
+			command.RunE = func(cmd *cobra.Command, args []string) error { began = true; return run(cmd, args) }
+		}
+	}
+	command, err := root.ExecuteContextC(ctx)
+	if err != nil && !began {
+		err = BadInput(fmt.Errorf("%w\nRun '%s --help' for usage", err, command.CommandPath()))
+	}
+	return a.exit(err)
+}
+
+func (a *app) relayInterrupts(ctx context.Context) {
+	for {
+		select {
+		case <-a.Interrupts:
+			(*a.onInterrupt.Load())()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "settle",
+		Short:         "Run Argo Workflows YAML on this machine or on Kubernetes",
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetArgs(append([]string{}, a.Args...)) // Given nil, cobra reads os.Args.
+	root.SetIn(a.Stdin)
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
+	group := func(id, title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: id, Title: title})
+		for _, command := range commands {
+			command.GroupID = id
+			root.AddCommand(command)
+		}
+	}
+	group("files", "Workflow files:", a.runCommand(), a.lintCommand(), a.graphCommand())
+	group("runs", "Runs in a state file or a cluster:", append(a.inspectCommands(), a.controlCommands()...)...)
+	root.AddCommand(&cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			_, err := fmt.Fprintf(a.Stdout, "settle %s %s %s/%s\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			return err
+		},
+	})
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// BadInput marks an error as the fault of the arguments or files, for exit code 2.
+func BadInput(err error) error {
+	if err == nil {
+		return nil
+	}
+	return inputError{err}
+}
+
+func badInputf(format string, args ...any) error {
+	return BadInput(fmt.Errorf(format, args...))
+}
+
+type inputError struct{ error }
+
+func (e inputError) Unwrap() error { return e.error }
+
+// exitCode is the error of a command that has already said what went wrong.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+func (a *app) exit(err error) int {
+	if err == nil {
+		return exitOK
+	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
+	fmt.Fprint(a.Stderr, "settle: ")
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		fmt.Fprintln(a.Stderr, tree.Line(line))
+	}
+	if isBadInput(err) {
+		return exitBadInput
+	}
+	return exitFailed
+}
+
+func isBadInput(err error) bool {
+	_, marked := errors.AsType[inputError](err)
+	_, invalid := errors.AsType[*workflow.ValidationError](err)
+	return marked || invalid || errors.Is(err, engine.ErrNoSuchNode)
+}

@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	_ "modernc.org/sqlite" // The driver of state files.
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/engine/sqlstore"
+	"github.com/settle/settle/workflow"
+)
+
+const (
+	// labelInvocation is a digest of what was asked for. By it a command finds its own run again
+	// when the workflow has only a generateName.
+	labelInvocation = "settle/invocation"
+	// annotationExecutor and annotationPods keep a run's placement.
+	annotationExecutor = "settle/executor"
+	annotationPods     = "settle/pods"
+)
+
+// openState opens the state file as the store. Unless create is set, it must be one already.
+func (h *host) openState(ctx context.Context, create bool) error {
+	flags := os.O_RDONLY
+	if create {
+		flags |= os.O_CREATE
+	}
+	// It holds parameters and outputs, so it is for its owner's eyes only.
+	file, err := os.OpenFile(h.state, flags, 0o600)
+	if err != nil {
+		return BadInput(err)
+	}
+	path, err := filepath.Abs(h.state)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	address := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}
+	db, err := sql.Open("sqlite", address.String())
+	if err != nil {
+		return err
+	}
+	h.closers = append(h.closers, db.Close)
+	if create {
+		err = sqlstore.Migrate(ctx, db, sqlstore.SQLite)
+	}
+	if err == nil {
+		h.config.Store, err = sqlstore.Open(ctx, db, sqlstore.SQLite)
+	}
+	if errors.Is(err, sqlstore.ErrNotMigrated) {
+		err = errors.New(`"settle run" of this release has not written to it`)
+	}
+	if err != nil {
+		return badInputf("%s cannot be used as a state file: %w", h.state, err)
+	}
+	return nil
+}
+
+// findEarlierRun marks wf with its placement, and gives it the name of the run that the same command
+// left unfinished, if any. It returns what to tell the user.
+func (h *host) findEarlierRun(ctx context.Context, wf *workflow.Workflow, place placement) (string, error) {
+	if err := place.record(wf); err != nil {
+		return "", err
+	}
+	query := engine.Query{Namespace: wf.Namespace, Name: wf.Name}
+	if wf.Name == "" {
+		request, err := json.Marshal(wf)
+		if err != nil {
+			return "", err
+		}
+		digest := sha256.Sum256(request)
+		query.Labels = map[string]string{labelInvocation: hex.EncodeToString(digest[:16])}
+		metav1.SetMetaDataLabel(&wf.ObjectMeta, labelInvocation, query.Labels[labelInvocation])
+	}
+	page, err := h.config.Store.List(ctx, query)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", h.state, err)
+	}
+	for _, entry := range page.Entries {
+		earlier := entry.Workflow
+		switch {
+		case !finished(earlier):
+			if err := place.matches(earlier); err != nil {
+				return "", err
+			}
+			wf.Name = earlier.Name
+			return fmt.Sprintf("Found the unfinished run %s.", wf.Name), nil
+		case wf.Name != "":
+			return fmt.Sprintf("%s has already ended, and does not run again. To start afresh, choose a --name, or first run: settle delete %s",
+				wf.Name, h.reference(engine.KeyOf(wf))), nil
+		}
+	}
+	return "", nil
+}
+
+func (p placement) record(wf *workflow.Workflow) error {
+	pods, err := json.Marshal(p.pods)
+	metav1.SetMetaDataAnnotation(&wf.ObjectMeta, annotationExecutor, p.executor)
+	metav1.SetMetaDataAnnotation(&wf.ObjectMeta, annotationPods, string(pods))
+	return err
+}
+
+func placementOf(wf *workflow.Workflow) (placement, error) {
+	p := placement{executor: wf.Annotations[annotationExecutor]}
+	if p.executor == "" {
+		return p, badInputf("%s was not started by \"settle run\", so where its tasks run is unknown", wf.Name)
+	}
+	if err := json.Unmarshal([]byte(wf.Annotations[annotationPods]), &p.pods); err != nil {
+		return p, fmt.Errorf("%s: annotation %s: %w", wf.Name, annotationPods, err)
+	}
+	return p, nil
+}
+
+// matches refuses to resume a run somewhere that its tasks are not.
+func (p placement) matches(wf *workflow.Workflow) error {
+	earlier, err := placementOf(wf)
+	if err == nil && (earlier.executor != p.executor || earlier.pods.Jobs != p.pods.Jobs) {
+		err = badInputf("%s began with --executor=%s --jobs=%t, and must go on so", wf.Name, earlier.executor, earlier.pods.Jobs)
+	}
+	return err
+}
