@@ -1,0 +1,179 @@
+// Package apiserver answers the requests of client-go's fake clients as an API server would. Unlike
+// their own tracker it has UIDs, versions, conflicts, selectors, graceful deletion, and watches that
+// resume and never overflow.
+package apiserver
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/api/validation/path"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// Object is a typed or unstructured API object. One that is stored is never changed.
+type Object interface {
+	runtime.Object
+	metav1.Object
+}
+
+// Key names an object.
+type Key struct {
+	Resource        schema.GroupResource
+	Namespace, Name string
+}
+
+// Hooks give resources their behaviour. All must be set.
+type Hooks struct {
+	// Admit may change or refuse an object that is being created.
+	Admit func(Key, Object) error
+	// Delete carries out a deletion, by [Server.Remove] now or later.
+	Delete func(Key, Object, metav1.DeleteOptions)
+	// Changed is told of each event, after the watches.
+	Changed func(Event)
+	// Deliver returns what a watch gets in place of an event.
+	Deliver func(Event) []Event
+}
+
+// Server holds objects. Its user serialises all calls, and its hooks run inside them.
+type Server struct {
+	hooks   Hooks
+	version int
+	objects map[schema.GroupResource]map[Key]Object
+	history []Event
+	watches []*stream
+}
+
+// New returns an empty server.
+func New(hooks Hooks) *Server {
+	return &Server{hooks: hooks, version: 1, objects: map[schema.GroupResource]map[Key]Object{}}
+}
+
+// Now is the time as the API has it, in whole seconds.
+func Now() metav1.Time { return metav1.NewTime(time.Now().Truncate(time.Second)) }
+
+// Get returns the stored object, or nil.
+func (s *Server) Get(key Key) Object { return s.objects[key.Resource][key] }
+
+// Create stores a new object, which the server then owns.
+func (s *Server) Create(key Key, object Object) error {
+	object.SetNamespace(key.Namespace)
+	if object.GetName() == "" && object.GetGenerateName() != "" {
+		object.SetName(fmt.Sprintf("%.58s%05d", object.GetGenerateName(), s.version%100_000))
+	}
+	key.Name = object.GetName()
+	validName := validation.ValidateNameFunc(path.ValidatePathSegmentName)
+	if key.Resource.Group == "" {
+		validName = validation.NameIsDNSSubdomain
+	}
+	if problems := validation.ValidateObjectMetaAccessor(object, key.Namespace != "", validName, field.NewPath("metadata")); len(problems) > 0 {
+		return apierrors.NewInvalid(schema.GroupKind{Group: key.Resource.Group, Kind: key.Resource.Resource}, key.Name, problems)
+	}
+	// Admission comes first, so a full quota hides that the name is taken.
+	if err := s.hooks.Admit(key, object); err != nil {
+		return err
+	}
+	if s.Get(key) != nil {
+		return apierrors.NewAlreadyExists(key.Resource, key.Name)
+	}
+	object.SetUID(types.UID("uid-" + strconv.Itoa(s.version)))
+	object.SetCreationTimestamp(Now())
+	s.Put(key, object)
+	return nil
+}
+
+// Put stores the next version of an object, with no checks.
+func (s *Server) Put(key Key, object Object) {
+	event := Event{Type: watch.Modified, Key: key, Object: object, Previous: s.Get(key)}
+	if event.Previous == nil {
+		event.Type = watch.Added
+	}
+	if s.objects[key.Resource] == nil {
+		s.objects[key.Resource] = map[Key]Object{}
+	}
+	s.objects[key.Resource][key] = object
+	s.publish(event)
+}
+
+// Remove deletes an object at once. Its last state is a copy that the server then owns.
+func (s *Server) Remove(key Key, last Object) {
+	previous := s.Get(key)
+	delete(s.objects[key.Resource], key)
+	s.publish(Event{Type: watch.Deleted, Key: key, Object: last, Previous: previous})
+}
+
+// Copy returns a deep copy.
+func Copy(object Object) Object { return object.DeepCopyObject().(Object) }
+
+func (s *Server) find(key Key) (Object, error) {
+	if object := s.Get(key); object != nil {
+		return object, nil
+	}
+	return nil, apierrors.NewNotFound(key.Resource, key.Name)
+}
+
+func (s *Server) update(key Key, object Object) error {
+	current, err := s.find(key)
+	if err != nil {
+		return err
+	}
+	uid, version := cmp.Or(object.GetUID(), current.GetUID()), cmp.Or(object.GetResourceVersion(), current.GetResourceVersion())
+	if err := check(key, current, &metav1.Preconditions{UID: &uid, ResourceVersion: &version}); err != nil {
+		return err
+	}
+	object.SetUID(uid)
+	object.SetNamespace(key.Namespace)
+	object.SetCreationTimestamp(current.GetCreationTimestamp())
+	s.Put(key, object)
+	return nil
+}
+
+// Delete asks for an object to be deleted.
+func (s *Server) Delete(key Key, options metav1.DeleteOptions) error {
+	current, err := s.find(key)
+	if err == nil {
+		err = check(key, current, options.Preconditions)
+	}
+	if err == nil {
+		s.hooks.Delete(key, current, options)
+	}
+	return err
+}
+
+func check(key Key, current Object, want *metav1.Preconditions) error {
+	switch {
+	case want == nil:
+	case want.UID != nil && *want.UID != current.GetUID():
+		cause := fmt.Errorf("the UID in the precondition (%s) does not match the UID in record (%s)", *want.UID, current.GetUID())
+		return apierrors.NewConflict(key.Resource, key.Name, cause)
+	case want.ResourceVersion != nil && *want.ResourceVersion != current.GetResourceVersion():
+		return apierrors.NewConflict(key.Resource, key.Name, ErrModified)
+	}
+	return nil
+}
+
+// ErrModified is the cause of a conflict between versions.
+var ErrModified = errors.New("the object has been modified; please apply your changes to the latest version and try again")
+
+// selected returns the keys of the objects that match, in order.
+func (s *Server) selected(f filter) []Key {
+	objects := s.objects[f.scope.Resource]
+	keys := slices.DeleteFunc(slices.Collect(maps.Keys(objects)), func(key Key) bool { return !f.matches(key, objects[key]) })
+	slices.SortFunc(keys, func(a, b Key) int {
+		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
+	})
+	return keys
+}
