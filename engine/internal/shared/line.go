@@ -22,6 +22,7 @@ type line struct {
 	// byKey has the waiters of each quota key, in order.
 	byKey map[string][]*waiter
 	byID  map[partyID]*waiter
+	byRun map[string][]partyID
 	// nested are the waiters that hold locks. All are in the record, for the search for cycles.
 	nested        map[partyID]*waiter
 	cyclesChecked time.Time
@@ -33,7 +34,7 @@ type line struct {
 
 func newLine() line {
 	return line{
-		byKey: map[string][]*waiter{}, byID: map[partyID]*waiter{},
+		byKey: map[string][]*waiter{}, byID: map[partyID]*waiter{}, byRun: map[string][]partyID{},
 		nested: map[partyID]*waiter{}, dropped: map[partyID]Run{},
 	}
 }
@@ -48,7 +49,7 @@ func (l *line) search(w *waiter) int {
 func (l *line) add(w waiter) {
 	l.remove(w.id())
 	w.Present = false
-	l.byID[w.id()] = &w
+	l.byID[w.id()], l.byRun[w.ID] = &w, append(l.byRun[w.ID], w.id())
 	l.byKey[w.Quota.Key] = slices.Insert(l.byKey[w.Quota.Key], l.search(&w), &w)
 	if len(w.Held) > 0 {
 		l.nested[w.id()] = &w
@@ -63,6 +64,9 @@ func (l *line) remove(id partyID) {
 	}
 	delete(l.byID, id)
 	delete(l.nested, id)
+	if l.byRun[id.run] = slices.DeleteFunc(l.byRun[id.run], func(other partyID) bool { return other == id }); len(l.byRun[id.run]) == 0 {
+		delete(l.byRun, id.run)
+	}
 	i, key := l.search(w), w.Quota.Key
 	if l.byKey[key] = slices.Delete(l.byKey[key], i, i+1); len(l.byKey[key]) == 0 {
 		delete(l.byKey, key)
@@ -70,10 +74,8 @@ func (l *line) remove(id partyID) {
 }
 
 func (l *line) forget(runID string) {
-	for id := range l.byID {
-		if id.run == runID {
-			l.remove(id)
-		}
+	for _, id := range slices.Clone(l.byRun[runID]) {
+		l.remove(id)
 	}
 	maps.DeleteFunc(l.dropped, func(id partyID, _ Run) bool { return id.run == runID })
 }
