@@ -1,0 +1,120 @@
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/workflow"
+)
+
+const (
+	// templatePrefix is Argo's, so dashboards carry over. It also keeps a workflow from taking the
+	// name of one of its host's metrics.
+	templatePrefix = "argo_workflows_"
+	// maxTemplateMetrics and maxSeries bound the memory that workflows can make their host keep.
+	maxTemplateMetrics = 500
+	maxSeries          = 2000
+)
+
+// templateMetrics are those that workflows define. The first to use a name decides its kind, help
+// and buckets.
+type templateMetrics struct {
+	meter metric.Meter
+
+	mu     sync.Mutex
+	byName map[string]*templateMetric
+}
+
+// templateMetric has one of the three instruments.
+type templateMetric struct {
+	counter   metric.Float64Counter
+	gauge     metric.Float64Gauge
+	histogram metric.Float64Histogram
+	// series has a key for each set of labels, and a gauge's value.
+	series map[attribute.Distinct]float64
+}
+
+func (t *templateMetrics) record(ctx context.Context, event engine.MetricEvent) error {
+	spec, value := event.Metric, event.Value
+	if math.IsNaN(value) || math.IsInf(value, 0) || spec.Counter != nil && value < 0 {
+		return errors.New("the value is out of range")
+	}
+	labels := make([]attribute.KeyValue, len(spec.Labels))
+	for i, label := range spec.Labels {
+		labels[i] = attribute.String(label.Key, label.Value)
+	}
+	set := attribute.NewSet(labels...)
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	m, err := t.instrument(spec)
+	if err != nil {
+		return err
+	}
+	last, known := m.series[set.Equivalent()]
+	if !known && len(m.series) == maxSeries {
+		return fmt.Errorf("it has %d sets of labels already", maxSeries)
+	}
+	switch with := metric.WithAttributeSet(set); {
+	case spec.Counter != nil && m.counter != nil:
+		m.counter.Add(ctx, value, with)
+	case spec.Histogram != nil && m.histogram != nil:
+		m.histogram.Record(ctx, value, with)
+	case spec.Gauge != nil && m.gauge != nil:
+		value = applyGauge(spec.Gauge.Operation, last, value)
+		m.gauge.Record(ctx, value, with)
+	default:
+		return errors.New("a metric of another kind has that name")
+	}
+	m.series[set.Equivalent()] = value
+	return nil
+}
+
+func applyGauge(operation string, last, value float64) float64 {
+	switch operation {
+	case "Add":
+		return last + value
+	case "Sub":
+		return last - value
+	}
+	return value
+}
+
+// instrument needs the lock.
+func (t *templateMetrics) instrument(spec *workflow.Metric) (*templateMetric, error) {
+	if m := t.byName[spec.Name]; m != nil {
+		return m, nil
+	}
+	if len(t.byName) == maxTemplateMetrics {
+		return nil, fmt.Errorf("workflows have defined %d metrics already", maxTemplateMetrics)
+	}
+	m := &templateMetric{series: map[attribute.Distinct]float64{}}
+	name, help := templatePrefix+spec.Name, metric.WithDescription(spec.Help)
+	var err error
+	switch {
+	case spec.Counter != nil:
+		m.counter, err = t.meter.Float64Counter(name, help)
+	case spec.Gauge != nil:
+		m.gauge, err = t.meter.Float64Gauge(name, help)
+	case spec.Histogram != nil:
+		bounds := make([]float64, len(spec.Histogram.Buckets))
+		for i, bucket := range spec.Histogram.Buckets {
+			if bounds[i], err = bucket.Float64(); err != nil {
+				return nil, err
+			}
+		}
+		m.histogram, err = t.meter.Float64Histogram(name, help, metric.WithExplicitBucketBoundaries(bounds...))
+	}
+	if err != nil {
+		return nil, err
+	}
+	t.byName[spec.Name] = m
+	return m, nil
+}
