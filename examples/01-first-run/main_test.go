@@ -1,0 +1,6 @@
+package main
+
+func Example() {
+	main()
+	// Output: release Succeeded 5/5
+}
