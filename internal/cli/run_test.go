@@ -66,7 +66,7 @@ spec: {workflowTemplateRef: {name: library}}`)
 	library := writeFile(t, `
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: settings}
+metadata: {name: settings, labels: {workflows.argoproj.io/configmap-type: Parameter}}
 data: {who: world}
 ---
 apiVersion: argoproj.io/v1alpha1
@@ -123,9 +123,12 @@ func TestSIGTERMEndsARunThatHasNoState(t *testing.T) {
 
 func TestLint(t *testing.T) {
 	good := stepsFile(t, "name: good", step("a", "true"))
-	assert.Equal(t, "No problems found.\n", settle(t, 0, "lint", good, "../../examples/02-go-functions/workflow.yaml"))
+	assert.Equal(t, "No problems found.\n", settle(t, 0, "lint", good))
+	const functions = "../../examples/02-go-functions/workflow.yaml"
+	assert.Contains(t, settle(t, 0, "lint", functions), ": warning: ")
+	settle(t, 2, "lint", functions, "--strict")
 	assert.Equal(t, "[]\n", settle(t, 0, "lint", good, "-o", "json", "--executor", "local"))
-	assert.Contains(t, settle(t, 2, "lint", "../../examples/02-go-functions/workflow.yaml", "--executor", "local"), "plugin.fit")
+	assert.Contains(t, settle(t, 2, "lint", functions, "--executor", "local"), "plugin.fit")
 
 	bad := stepsFile(t, "name: bad", "{name: b, template: missing}")
 	problems := decode[[]workflow.Problem](t, settle(t, 2, "lint", good, bad, "-o", "json"))

@@ -205,5 +205,5 @@ func Note(node *workflow.Node) string {
 	case strings.HasPrefix(node.Message, "child '"):
 		return "" // It names by ID what is drawn below.
 	}
-	return node.Message
+	return strings.TrimPrefix(node.Message, "omitted: ")
 }
