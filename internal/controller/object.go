@@ -49,8 +49,6 @@ type document struct {
 	spec json.RawMessage
 	// foreign says that the status is another controller's.
 	foreign bool
-	// badStatus says why the workflow's status is empty, although the object has one.
-	badStatus error
 }
 
 func decode(data []byte) (*document, error) {
@@ -67,7 +65,7 @@ func decode(data []byte) (*document, error) {
 	}
 	// There is no status subresource, so any write of a status raises the generation.
 	if submitted := o.Metadata.Generation == 1; !submitted && o.Status != nil {
-		d.workflow.Status, d.foreign, d.badStatus = decodeStatus(o.Status, o.Metadata.UID)
+		d.workflow.Status, d.foreign = decodeStatus(o.Status, o.Metadata.UID)
 	}
 	return d, nil
 }
@@ -138,7 +136,10 @@ func Decode(from *unstructured.Unstructured) (*workflow.Workflow, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d.workflow, d.badStatus
+	if malformed := d.workflow.Status.Malformed; malformed != nil {
+		return nil, fmt.Errorf("the status cannot be read: %s", malformed.Cause)
+	}
+	return d.workflow, nil
 }
 
 // Encode puts wf's status, labels and annotations into the object that it was decoded from.

@@ -120,7 +120,7 @@ func TestUnreadableStatus(t *testing.T) {
 	} {
 		wf := readAsArgo(t, mustEncode(t, runOf(workflow.Running, 0)))
 		wf.Status.CompressedNodes = compressed
-		assert.ErrorContains(t, mustDecode(t, toJSON(t, wf)).badStatus, want)
+		assert.Contains(t, mustDecode(t, toJSON(t, wf)).workflow.Status.Malformed.Cause, want)
 	}
 }
 

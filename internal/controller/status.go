@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -87,29 +86,29 @@ func withCarrier(wf *workflow.Workflow) (workflow.Status, error) {
 
 // decodeStatus returns an empty status for one that was written for another object, and reports
 // whether it is that of a run which another controller began.
-func decodeStatus(raw json.RawMessage, uid types.UID) (_ workflow.Status, foreign bool, _ error) {
+func decodeStatus(raw json.RawMessage, uid types.UID) (_ workflow.Status, foreign bool) {
 	status, err := readStatus(raw)
 	carrier := status.StoredTemplates[carrierKey]
 	delete(status.StoredTemplates, carrierKey)
 	switch {
 	case carrier == nil && status.Phase != "":
 		// Argo's status has parts that ours cannot hold. What could be read is good for display.
-		return status, true, nil
+		return status, true
 	case carrier == nil, carrier.Metadata.Annotations[carrierUID] != string(uid):
-		return workflow.Status{}, false, nil
+		return workflow.Status{}, false
 	}
 	notes := carrier.Metadata.Annotations
-	if state := notes[carrierState]; state != "" && err == nil {
-		err = json.Unmarshal([]byte(state), &status.Settle)
+	if state := notes[carrierState]; state != "" {
+		err = errors.Join(err, json.Unmarshal([]byte(state), &status.Settle))
 	}
 	if err != nil {
-		return workflow.Status{}, false, fmt.Errorf("the status cannot be read: %w", err)
+		status.Malformed = &workflow.Malformed{JSON: raw, Cause: err.Error()}
 	}
 	// "argo retry" empties the phase. Older versions set it to Running.
 	if workflow.Phase(notes[carrierPhase]).Completed() && !status.Phase.Completed() {
 		status.Phase = ""
 	}
-	return status, false, nil
+	return status, false
 }
 
 // readStatus returns what it could read, also with an error.

@@ -1,0 +1,164 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/k8sexec"
+)
+
+const (
+	name = "settle-controller"
+	// DefaultWorkers is how many Workflows have a pass at once.
+	DefaultWorkers = 32
+)
+
+// Scope says which Workflows a controller serves.
+type Scope struct {
+	// Namespace is the controller's own. It holds the lease and the count of running workflows.
+	Namespace string
+	// Namespaced limits the controller to that namespace.
+	Namespaced bool
+	// InstanceID limits it to Workflows with that controller-instanceid label. If it is empty, the
+	// controller serves those without the label.
+	InstanceID string
+}
+
+// Validate says why the scope cannot be used.
+func (s Scope) Validate() error {
+	if problems := validation.IsDNS1123Label(s.Namespace); len(problems) > 0 {
+		return fmt.Errorf("namespace %q: %s", s.Namespace, strings.Join(problems, "; "))
+	}
+	if problems := validation.IsDNS1123Label(s.name()); len(problems) > 0 {
+		return fmt.Errorf("instance ID %q gives the name %q: %s", s.InstanceID, s.name(), strings.Join(problems, "; "))
+	}
+	return nil
+}
+
+// name is that of the controller's lease, account and Deployment.
+func (s Scope) name() string {
+	if s.InstanceID == "" {
+		return name
+	}
+	return name + "-" + s.InstanceID
+}
+
+func (s Scope) served() string {
+	if s.Namespaced {
+		return s.Namespace
+	}
+	return metav1.NamespaceAll
+}
+
+// Config configures a controller.
+type Config struct {
+	Scope
+	// Pods configures the executor. The controller sets its Namespace and Resources.
+	Pods k8sexec.Config
+	// Engine configures the Reconciler. The controller sets its Executor, Records, Source,
+	// Namespace and FindRun.
+	Engine engine.Config
+	// Lease is the duration of the leader's lease. If it is zero, there is no election.
+	Lease time.Duration
+	// Workers defaults to [DefaultWorkers].
+	Workers int
+}
+
+// Controller runs the Workflows of a cluster or of a namespace.
+type Controller struct {
+	config    Config
+	workflows *restWorkflows
+	// Events and the lease have clients of their own, so that pods cannot use up their rate.
+	events, leases kubernetes.Interface
+	ready          atomic.Bool
+}
+
+// New makes no request.
+func New(cluster *rest.Config, config Config) (*Controller, error) {
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
+	typed := rest.CopyConfig(cluster)
+	typed.ContentType = runtime.ContentTypeProtobuf
+	client, err := kubernetes.NewForConfig(typed)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := dynamic.NewForConfig(cluster)
+	if err != nil {
+		return nil, err
+	}
+	config.Pods.Namespace = config.served()
+	if config.Pods.Resources, err = k8sexec.NewResources(cluster, k8sexec.ResourceConfig{Confine: true}); err != nil {
+		return nil, err
+	}
+	config.Engine.Executor = k8sexec.New(client, config.Pods)
+	config.Engine.Records = k8sexec.NewRecords(client)
+	config.Engine.Source = k8sexec.NewSource(client, objects)
+	config.Engine.Namespace = config.Namespace
+	config.Engine.Logger = cmp.Or(config.Engine.Logger, slog.New(slog.DiscardHandler))
+
+	c := &Controller{config: config}
+	if c.workflows, err = newWorkflows(cluster, config.served(), config.InstanceID); err != nil {
+		return nil, err
+	}
+	if c.events, err = kubernetes.NewForConfig(typed); err != nil {
+		return nil, err
+	}
+	c.leases, err = kubernetes.NewForConfig(typed)
+	return c, err
+}
+
+// Run serves until ctx ends, and then finishes the passes under way and gives up the lease. Pods
+// keep running, for the next leader. It returns an error if it loses the lease.
+func (c *Controller) Run(ctx context.Context) error {
+	if err := c.workflows.check(ctx); err != nil {
+		return err
+	}
+	c.ready.Store(true)
+	defer c.ready.Store(false)
+	log := c.config.Engine.Logger
+	serve := func(leading context.Context) error {
+		recording, stopRecording := context.WithCancel(leading)
+		defer stopRecording()
+		l, err := newLoop(c.workflows, c.config.Engine, newRecorder(recording, c.events))
+		if err != nil {
+			return err
+		}
+		log.Info("serving workflows", "namespace", cmp.Or(c.config.served(), "(all)"), "selector", c.workflows.selector)
+		return l.run(leading, ctx.Done(), cmp.Or(c.config.Workers, DefaultWorkers))
+	}
+	if c.config.Lease == 0 {
+		return serve(context.WithoutCancel(ctx))
+	}
+	return lead(ctx, c.leases, metav1.ObjectMeta{Namespace: c.config.Namespace, Name: c.config.name()}, c.config.Lease, serve)
+}
+
+// Probes answers /healthz and /readyz. A replica that waits for the lease is ready too, or a
+// rolling update could never replace the leader.
+func (c *Controller) Probes() *http.ServeMux {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !c.ready.Load() {
+			http.Error(w, "not connected to the API server", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	return mux
+}

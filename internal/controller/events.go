@@ -1,0 +1,67 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/workflow"
+)
+
+const (
+	reasonFailed = "WorkflowFailed"
+
+	maxEventMessage = 1 << 10
+)
+
+// newRecorder sends Events until ctx ends.
+func newRecorder(ctx context.Context, client kubernetes.Interface) record.EventRecorder {
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
+		// Each reason has its own allowance, so a thousand failed tasks do not crowd out the verdict.
+		SpamKeyFunc: func(event *corev1.Event) string { return string(event.InvolvedObject.UID) + event.Reason },
+	}))
+	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
+	return broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: name})
+}
+
+// record makes Events of what a person would look for. A task that goes well has none, because it
+// would double the task's cost to the API server.
+func (l *loop) record(event engine.Event) {
+	switch event := event.(type) {
+	case engine.RunEvent:
+		switch status := &event.Workflow.Status; status.Phase {
+		case workflow.Running, workflow.Succeeded:
+			l.event(event.Run, corev1.EventTypeNormal, "Workflow"+string(status.Phase), "Workflow "+string(status.Phase))
+		case workflow.Failed, workflow.Error:
+			l.event(event.Run, corev1.EventTypeWarning, reasonFailed, cmp.Or(status.Message, "Workflow "+string(status.Phase)))
+		}
+	case engine.NodeEvent:
+		if node := event.Node; node.Phase.Unsuccessful() && node.Message != "" {
+			l.event(event.Run, corev1.EventTypeWarning, "WorkflowNode"+string(node.Phase), node.Name+": "+node.Message)
+		}
+	case engine.WaitEvent:
+		wait := event.Wait
+		l.event(event.Run, corev1.EventTypeNormal, "WorkflowWaiting", cmp.Or(wait.Task, event.Run.Name)+": "+cmp.Or(wait.Message, string(wait.Reason)))
+	}
+}
+
+func (l *loop) event(key engine.Key, kind, reason, message string) {
+	if listed := l.listed(key); listed != nil {
+		subject := &corev1.ObjectReference{APIVersion: workflow.APIVersion, Kind: "Workflow", Namespace: key.Namespace, Name: key.Name, UID: listed.UID}
+		l.recorder.Event(subject, kind, reason, clip(message))
+	}
+}
+
+func clip(text string) string {
+	if len(text) <= maxEventMessage {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxEventMessage], "") + "…"
+}

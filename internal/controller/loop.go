@@ -1,0 +1,166 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/settle/settle/engine"
+)
+
+const (
+	// drainTimeout is how long the passes under way may take once the controller is told to stop.
+	drainTimeout = 10 * time.Second
+	// passTimeout keeps a request that hangs from holding a worker for good.
+	passTimeout = 5 * time.Minute
+)
+
+// loop gives each Workflow that needs it a pass of the Reconciler.
+type loop struct {
+	workflows  workflows
+	reconciler *engine.Reconciler
+	informer   cache.SharedIndexInformer
+	queue      workqueue.TypedRateLimitingInterface[engine.Key]
+	recorder   record.EventRecorder
+	log        *slog.Logger
+
+	mu   sync.Mutex
+	runs map[engine.Key]*run
+}
+
+// newLoop sets the config's FindRun, and adds Kubernetes Events to its OnEvent.
+func newLoop(workflows workflows, config engine.Config, recorder record.EventRecorder) (*loop, error) {
+	l := &loop{
+		workflows: workflows,
+		informer:  cache.NewSharedIndexInformer(workflows.listWatch(), &metav1.PartialObjectMetadata{}, 0, nil),
+		recorder:  recorder,
+		log:       config.Logger,
+		runs:      map[engine.Key]*run{},
+	}
+	observe := config.OnEvent
+	config.FindRun = l.findRun
+	config.OnEvent = func(event engine.Event) {
+		l.record(event)
+		if observe != nil {
+			observe(event)
+		}
+	}
+	var err error
+	l.reconciler, err = engine.NewReconciler(config)
+	return l, err
+}
+
+// run serves until stop ends, and then lets the passes under way finish. When ctx ends, they are
+// cut short.
+func (l *loop) run(ctx context.Context, stop <-chan struct{}, workers int) error {
+	l.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[engine.Key](50*time.Millisecond, time.Minute))
+	var watchers, passes sync.WaitGroup
+	defer watchers.Wait()
+	defer passes.Wait()
+	defer l.queue.ShutDown()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if err := l.connectInformer(); err != nil {
+		return err
+	}
+	watchers.Go(func() { l.informer.RunWithContext(ctx) })
+	watchers.Go(func() {
+		if err := l.reconciler.Watch(ctx, l.queue.Add); err != nil && ctx.Err() == nil {
+			l.log.Error("cannot watch pods, so they are polled", "error", err)
+		}
+	})
+	for range workers {
+		passes.Go(func() { l.work(ctx) })
+	}
+
+	select {
+	case <-stop:
+	case <-ctx.Done():
+	}
+	l.queue.ShutDown()
+	defer time.AfterFunc(drainTimeout, cancel).Stop()
+	passes.Wait()
+	return nil
+}
+
+func (l *loop) connectInformer() error {
+	enqueue := func(object any) {
+		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
+			l.queue.Add(engine.Key{Namespace: name.Namespace, Name: name.Name})
+		}
+	}
+	if err := l.informer.SetTransform(trim); err != nil {
+		return err
+	}
+	_, err := l.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: enqueue, DeleteFunc: enqueue, UpdateFunc: func(_, object any) { enqueue(object) },
+	})
+	return err
+}
+
+// trim keeps of a Workflow only what says whether to read it.
+func trim(object any) (any, error) {
+	if meta, ok := object.(*metav1.PartialObjectMetadata); ok {
+		meta.ManagedFields, meta.OwnerReferences = nil, nil
+		if settled(meta) {
+			meta.Labels = map[string]string{labelCompleted: "true"}
+			meta.Annotations = map[string]string{annotationSettled: string(meta.UID)}
+		} else {
+			meta.Labels, meta.Annotations = nil, nil
+		}
+	}
+	return object, nil
+}
+
+// listed returns what the informer has of the Workflow, or nil.
+func (l *loop) listed(key engine.Key) *metav1.PartialObjectMetadata {
+	object, _, _ := l.informer.GetStore().GetByKey(key.String()) // An informer's store has no errors.
+	meta, _ := object.(*metav1.PartialObjectMetadata)
+	return meta
+}
+
+func (l *loop) work(ctx context.Context) {
+	for {
+		key, closed := l.queue.Get()
+		if closed || l.queue.ShuttingDown() {
+			return
+		}
+		after, err := l.guardedSync(ctx, key)
+		switch {
+		case ctx.Err() != nil:
+		case err != nil:
+			l.log.Error("pass failed", "workflow", key.String(), "error", err)
+			l.event(key, corev1.EventTypeWarning, "WorkflowReconcileError", err.Error())
+			l.queue.AddRateLimited(key)
+		default:
+			l.queue.Forget(key)
+			if after > 0 {
+				l.queue.AddAfter(key, after)
+			}
+		}
+		l.queue.Done(key)
+	}
+}
+
+// guardedSync keeps what one Workflow does to a pass away from the others.
+func (l *loop) guardedSync(ctx context.Context, key engine.Key) (after time.Duration, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			l.log.Error("pass panicked", "workflow", key.String(), "stack", string(debug.Stack()))
+			l.forget(key)
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	return l.sync(ctx, key)
+}

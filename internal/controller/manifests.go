@@ -1,0 +1,205 @@
+package controller
+
+import (
+	_ "embed"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/template"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/yaml"
+
+	"github.com/settle/settle/k8sexec"
+)
+
+const probePort = 8080
+
+//go:embed crd.yaml.tmpl
+var crdTemplate string
+
+// WriteCRDs writes the definitions of Workflow and its templates, as YAML documents.
+func WriteCRDs(w io.Writer) error {
+	crd, err := template.New("crd").Parse("---\n" + crdTemplate)
+	if err != nil {
+		return err
+	}
+	for _, kind := range []struct {
+		Kind, Singular, Scope, ShortNames string
+		Runs                              bool
+	}{
+		{"Workflow", "workflow", "Namespaced", "wf", true},
+		{"WorkflowTemplate", "workflowtemplate", "Namespaced", "wftmpl", false},
+		{"ClusterWorkflowTemplate", "clusterworkflowtemplate", "Cluster", "clusterwftmpl, cwft", false},
+	} {
+		if err := crd.Execute(w, kind); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Installation describes how a controller is deployed.
+type Installation struct {
+	Scope
+	// Pods decides which rights over pods and Jobs the controller has.
+	Pods k8sexec.Config
+	// Impersonate lists the service accounts that resource templates may act as.
+	Impersonate []types.NamespacedName
+	Image       string
+	Replicas    int32
+	// Args are further flags of "settle controller".
+	Args []string
+}
+
+// Write writes the controller's account, roles and Deployment, as YAML documents.
+func (i Installation) Write(w io.Writer) error {
+	if err := i.Validate(); err != nil {
+		return err
+	}
+	for _, object := range append(i.Access(), i.deployment()) {
+		data, err := yaml.Marshal(object)
+		if err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintf(w, "---\n%s", data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Access returns the controller's service account, and all that grants it rights.
+func (i Installation) Access() []runtime.Object {
+	group := WorkflowResource.Group
+	work := slices.Concat([]rbacv1.PolicyRule{
+		rule(group, "workflows", "get", "list", "watch", "update", "delete"),
+		// Some clusters ask for this before a pod may block its owner's deletion.
+		rule(group, "workflows/finalizers", "update"),
+		rule(group, "workflowtemplates", "get"),
+		rule("", "configmaps", "get", "create", "update", "delete"),
+		rule("", "events", "create", "patch"),
+	}, i.Pods.Rules(), i.Pods.OptionalRules())
+	clusterTemplates := rule(group, "clusterworkflowtemplates", "get")
+	renewLease := rule("coordination.k8s.io", "leases", "get", "update")
+	renewLease.ResourceNames = []string{i.name()}
+	lease := []rbacv1.PolicyRule{rule("coordination.k8s.io", "leases", "create"), renewLease}
+
+	objects := []runtime.Object{&corev1.ServiceAccount{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: rbacv1.ServiceAccountKind}, ObjectMeta: i.meta(i.Namespace, i.name()),
+	}}
+	// Several namespaces may each have a controller, so names outside its own say whose they are.
+	qualified := i.name() + ":" + i.Namespace
+	if i.Namespaced {
+		objects = append(objects, i.grant(i.Namespace, i.name(), slices.Concat(work, lease))...)
+		objects = append(objects, i.grant("", qualified, []rbacv1.PolicyRule{clusterTemplates})...)
+	} else {
+		objects = append(objects, i.grant(i.Namespace, i.name(), lease)...)
+		objects = append(objects, i.grant("", qualified, append(work, clusterTemplates))...)
+	}
+
+	accounts := map[string][]string{}
+	for _, account := range i.Impersonate {
+		accounts[account.Namespace] = append(accounts[account.Namespace], account.Name)
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(accounts)) {
+		impersonate := rule("", "serviceaccounts", "impersonate")
+		impersonate.ResourceNames = accounts[namespace]
+		objects = append(objects, i.grant(namespace, qualified+":impersonate", []rbacv1.PolicyRule{impersonate})...)
+	}
+	return objects
+}
+
+func rule(group, resource string, verbs ...string) rbacv1.PolicyRule {
+	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs}
+}
+
+func (i Installation) meta(namespace, name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: i.labels()}
+}
+
+func (i Installation) labels() map[string]string {
+	return map[string]string{"app.kubernetes.io/name": name, "app.kubernetes.io/instance": i.name()}
+}
+
+// grant returns a role and its binding, which are cluster-wide if the namespace is empty.
+func (i Installation) grant(namespace, name string, rules []rbacv1.PolicyRule) []runtime.Object {
+	kind := func(kind string) metav1.TypeMeta {
+		return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
+	}
+	meta := i.meta(namespace, name)
+	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: i.Namespace, Name: i.name()}}
+	role := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name}
+	if namespace != "" {
+		return []runtime.Object{
+			&rbacv1.Role{TypeMeta: kind("Role"), ObjectMeta: meta, Rules: rules},
+			&rbacv1.RoleBinding{TypeMeta: kind("RoleBinding"), ObjectMeta: meta, RoleRef: role, Subjects: subjects},
+		}
+	}
+	role.Kind = "ClusterRole"
+	return []runtime.Object{
+		&rbacv1.ClusterRole{TypeMeta: kind("ClusterRole"), ObjectMeta: meta, Rules: rules},
+		&rbacv1.ClusterRoleBinding{TypeMeta: kind("ClusterRoleBinding"), ObjectMeta: meta, RoleRef: role, Subjects: subjects},
+	}
+}
+
+func (i Installation) deployment() *appsv1.Deployment {
+	return &appsv1.Deployment{
+		TypeMeta:   metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "Deployment"},
+		ObjectMeta: i.meta(i.Namespace, i.name()),
+		Spec: appsv1.DeploymentSpec{
+			Replicas: &i.Replicas,
+			Selector: &metav1.LabelSelector{MatchLabels: i.labels()},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: i.labels()},
+				Spec: corev1.PodSpec{
+					ServiceAccountName: i.name(),
+					Containers:         []corev1.Container{i.container()},
+					SecurityContext: &corev1.PodSecurityContext{
+						RunAsNonRoot:   new(true),
+						SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+					},
+				},
+			},
+		},
+	}
+}
+
+func (i Installation) container() corev1.Container {
+	args := []string{"controller", "--namespace=" + i.Namespace, fmt.Sprintf("--listen=:%d", probePort)}
+	if i.Namespaced {
+		args = append(args, "--namespaced")
+	}
+	if i.InstanceID != "" {
+		args = append(args, "--instance-id="+i.InstanceID)
+	}
+	for _, arg := range i.Args {
+		args = append(args, strings.ReplaceAll(arg, "$", "$$")) // The kubelet would expand $(NAME).
+	}
+	probe := func(path string) *corev1.Probe {
+		return &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromString("http")}}}
+	}
+	return corev1.Container{
+		Name: "controller", Image: i.Image, Args: args,
+		Ports:          []corev1.ContainerPort{{Name: "http", ContainerPort: probePort}},
+		LivenessProbe:  probe("/healthz"),
+		ReadinessProbe: probe("/readyz"),
+		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
+			corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("256Mi"),
+		}},
+		SecurityContext: &corev1.SecurityContext{
+			AllowPrivilegeEscalation: new(false),
+			ReadOnlyRootFilesystem:   new(true),
+			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		},
+	}
+}

@@ -1,0 +1,144 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/settle/settle/engine"
+)
+
+// memoryWorkflows is as much of an API server as the loop relies on: versions, generations and UIDs.
+type memoryWorkflows struct {
+	mu      sync.Mutex
+	objects map[engine.Key]*unstructured.Unstructured
+	version int
+	events  chan watch.Event
+	gets    int
+	// afterUpdate may turn an update that went through into an error.
+	afterUpdate func() error
+}
+
+func newMemoryWorkflows() *memoryWorkflows {
+	return &memoryWorkflows{objects: map[engine.Key]*unstructured.Unstructured{}, events: make(chan watch.Event, 10_000)}
+}
+
+func metadataOf(o *unstructured.Unstructured) *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
+		Namespace: o.GetNamespace(), Name: o.GetName(), UID: o.GetUID(), ResourceVersion: o.GetResourceVersion(),
+		Labels: o.GetLabels(), Annotations: o.GetAnnotations(),
+	}}
+}
+
+func (m *memoryWorkflows) IsWatchListSemanticsUnSupported() bool { return true }
+
+func (m *memoryWorkflows) listWatch() cache.ListerWatcher {
+	return cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
+		ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.events = make(chan watch.Event, cap(m.events))
+			list := &metav1.PartialObjectMetadataList{}
+			for _, o := range m.objects {
+				list.Items = append(list.Items, *metadataOf(o))
+			}
+			return list, nil
+		},
+		WatchFuncWithContext: func(context.Context, metav1.ListOptions) (watch.Interface, error) {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			return watch.NewProxyWatcher(m.events), nil
+		},
+	}, m)
+}
+
+func (m *memoryWorkflows) create(key engine.Key, data []byte) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	o := &unstructured.Unstructured{}
+	if err := o.UnmarshalJSON(data); err != nil {
+		return err
+	}
+	o.SetNamespace(key.Namespace)
+	o.SetName(key.Name)
+	o.SetUID(types.UID(fmt.Sprint("uid-", m.version)))
+	o.SetGeneration(1)
+	m.store(key, o, watch.Added)
+	return nil
+}
+
+func (m *memoryWorkflows) store(key engine.Key, o *unstructured.Unstructured, kind watch.EventType) {
+	m.version++
+	o.SetResourceVersion(strconv.Itoa(m.version))
+	m.objects[key] = o
+	m.events <- watch.Event{Type: kind, Object: metadataOf(o)}
+}
+
+func (m *memoryWorkflows) find(key engine.Key, version string) (*unstructured.Unstructured, error) {
+	o := m.objects[key]
+	switch {
+	case o == nil:
+		return nil, apierrors.NewNotFound(WorkflowResource.GroupResource(), key.Name)
+	case version != "" && version != o.GetResourceVersion():
+		return nil, apierrors.NewConflict(WorkflowResource.GroupResource(), key.Name, errors.New("modified"))
+	}
+	return o, nil
+}
+
+// peek reads without counting, and returns nil for what does not exist.
+func (m *memoryWorkflows) peek(key engine.Key) *unstructured.Unstructured {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.objects[key]
+}
+
+func (m *memoryWorkflows) get(_ context.Context, key engine.Key) ([]byte, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.gets++
+	o, err := m.find(key, "")
+	if err != nil {
+		return nil, err
+	}
+	return o.MarshalJSON()
+}
+
+func (m *memoryWorkflows) update(_ context.Context, key engine.Key, data []byte) (string, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	o := &unstructured.Unstructured{}
+	if err := o.UnmarshalJSON(data); err != nil {
+		return "", err
+	}
+	old, err := m.find(key, o.GetResourceVersion())
+	if err != nil {
+		return "", err
+	}
+	o.SetGeneration(old.GetGeneration() + 1)
+	m.store(key, o, watch.Modified)
+	if m.afterUpdate != nil {
+		err = m.afterUpdate()
+	}
+	return o.GetResourceVersion(), err
+}
+
+func (m *memoryWorkflows) delete(_ context.Context, key engine.Key, version string) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	o, err := m.find(key, version)
+	if err == nil {
+		m.store(key, o, watch.Deleted)
+		delete(m.objects, key)
+	}
+	return err
+}

@@ -1,0 +1,208 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/workflow"
+)
+
+// soon requeues a key behind those that wait already.
+const soon = time.Nanosecond
+
+// run is what the controller remembers of a Workflow between passes. The work queue gives it to
+// one worker at a time.
+type run struct {
+	uid types.UID
+	// version is the newest that the controller has read or written.
+	version string
+	// document is that version, or nil once the run is done.
+	*document
+	// expires is when to delete a run that is done, or zero.
+	expires time.Time
+	// stale says that a save failed, so the stored object may differ.
+	stale bool
+	// gone says that the object no longer exists, and the run is wound up from memory.
+	gone bool
+}
+
+func (l *loop) remembered(key engine.Key) *run {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.runs[key]
+}
+
+func (l *loop) forget(key engine.Key) {
+	l.reconciler.Forget(key)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.runs, key)
+}
+
+// sync makes one pass, and returns when the next is due, or zero.
+func (l *loop) sync(ctx context.Context, key engine.Key) (time.Duration, error) {
+	r, err := l.current(ctx, key)
+	switch {
+	case err != nil || r == nil:
+		return 0, err
+	case r.document == nil:
+		return l.expire(ctx, key, r)
+	}
+	result, err := l.advance(ctx, r)
+	switch {
+	case err != nil:
+		return 0, err
+	case !result.Done:
+		return result.RequeueAfter, nil
+	case r.gone:
+		l.forget(key)
+		return soon, nil // Another object may have taken the name.
+	}
+	l.reconciler.Forget(key)
+	r.document, r.expires = nil, result.Expires
+	return soon, nil
+}
+
+// current returns the run as it is stored, or nil if there is nothing to do. It asks the server
+// only if the informer has seen a write that was not the controller's own.
+func (l *loop) current(ctx context.Context, key engine.Key) (*run, error) {
+	r, listed := l.remembered(key), l.listed(key)
+	active := r != nil && r.document != nil
+	switch {
+	case active && r.gone:
+		return r, nil
+	case !active && (listed == nil || settled(listed)):
+		l.forget(key)
+		return nil, nil
+	case r != nil && !r.stale && listed != nil && !newer(listed.ResourceVersion, r.version):
+		return r, nil
+	}
+
+	d, err := l.read(ctx, key)
+	missing := errors.Is(err, engine.ErrNotFound)
+	switch {
+	case err != nil && !missing:
+		return nil, err
+	case active && (missing || d.workflow.UID != r.uid):
+		r.gone = true
+		return r, nil
+	case missing || listed == nil: // The latter was handed to another instance.
+		l.forget(key)
+		return nil, nil
+	}
+	r = &run{uid: d.workflow.UID, version: d.workflow.ResourceVersion, document: d}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.runs[key] = r
+	return r, nil
+}
+
+// newer takes versions that cannot be ordered for newer, if they differ.
+func newer(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return a != b && (err != nil || order > 0)
+}
+
+func (l *loop) read(ctx context.Context, key engine.Key) (*document, error) {
+	data, err := l.workflows.get(ctx, key)
+	if apierrors.IsNotFound(err) {
+		return nil, engine.ErrNotFound
+	}
+	if err != nil {
+		return nil, err
+	}
+	return decode(data)
+}
+
+func (l *loop) findRun(ctx context.Context, key engine.Key) (*workflow.Workflow, error) {
+	d, err := l.read(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	return d.workflow, nil
+}
+
+func (l *loop) advance(ctx context.Context, r *run) (engine.Result, error) {
+	wf := r.workflow
+	save := func(ctx context.Context, wf *workflow.Workflow) error { return l.save(ctx, r, wf) }
+	owner := engine.WithOwner(*metav1.NewControllerRef(wf, WorkflowResource.GroupVersion().WithKind("Workflow")))
+	deleted := r.gone || wf.DeletionTimestamp != nil
+	switch {
+	case r.foreign && wf.Status.Phase.Completed(), deleted && wf.Status.Settle == nil:
+		return engine.Result{Done: true}, nil
+	case deleted:
+		// As under Argo, deleting a Workflow runs no exit handler.
+		terminated := *wf
+		terminated.Spec.Shutdown = workflow.ShutdownTerminate
+		return l.reconciler.Finalize(ctx, &terminated, save, owner)
+	case r.foreign:
+		return l.refuse(ctx, r)
+	}
+	return l.reconciler.Reconcile(ctx, wf, save, owner)
+}
+
+// refuse ends an unfinished run of another controller. Beginning it anew would repeat its tasks.
+func (l *loop) refuse(ctx context.Context, r *run) (engine.Result, error) {
+	const message = "another controller began this run, and Settle cannot continue it: resubmit it"
+	wf, now := *r.workflow, workflow.At(time.Now())
+	status := &wf.Status
+	status.Phase, status.Message, status.FinishedAt = workflow.Error, message, now
+	status.Conditions = []workflow.Condition{
+		{Type: workflow.ConditionCompleted, Status: metav1.ConditionTrue},
+		{Type: workflow.ConditionSucceeded, Status: metav1.ConditionFalse},
+	}
+	if err := l.save(ctx, r, &wf); err != nil {
+		return engine.Result{}, err
+	}
+	r.foreign = false
+	l.event(engine.KeyOf(&wf), corev1.EventTypeWarning, reasonFailed, message)
+	return engine.Result{RequeueAfter: soon}, nil
+}
+
+// expire deletes a run that is done when its time to live is over.
+func (l *loop) expire(ctx context.Context, key engine.Key, r *run) (time.Duration, error) {
+	if r.expires.IsZero() {
+		return 0, nil
+	}
+	if left := time.Until(r.expires); left > 0 {
+		return left, nil
+	}
+	// A conflict means that somebody edited or retried it, which brings another pass.
+	if err := l.workflows.delete(ctx, key, r.version); err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		return 0, fmt.Errorf("deleting the expired Workflow: %w", err)
+	}
+	r.expires = time.Time{}
+	return 0, nil
+}
+
+// save is the Reconciler's [engine.SaveFunc]. It keeps wf, so that the next pass decodes nothing.
+func (l *loop) save(ctx context.Context, r *run, wf *workflow.Workflow) error {
+	if r.gone {
+		wf.ResourceVersion, r.workflow = "", wf
+		return nil
+	}
+	wf.ResourceVersion = r.version
+	data, err := encode(wf, r.spec)
+	if err != nil {
+		return err
+	}
+	version, err := l.workflows.update(ctx, engine.KeyOf(wf), data)
+	if err != nil {
+		r.stale = true
+		if apierrors.IsNotFound(err) {
+			return fmt.Errorf("%w: %w", engine.ErrConflict, err)
+		}
+		return err
+	}
+	wf.ResourceVersion, r.version, r.workflow = version, version, wf
+	return nil
+}
