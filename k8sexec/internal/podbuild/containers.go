@@ -2,7 +2,6 @@ package podbuild
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -10,9 +9,7 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/yaml"
 
 	"github.com/settle/settle/engine"
 	"github.com/settle/settle/k8sexec/internal/podinfo"
@@ -145,35 +142,6 @@ func (b *builder) addVolume(name string) {
 
 // ClaimName is the name of the claim that a run makes from one of its volumeClaimTemplates.
 func ClaimName(run *engine.Run, template string) string { return run.Name + "-" + template }
-
-func (b *builder) applyPatches() error {
-	for _, patch := range []string{b.shared.PodSpecPatch, b.template.PodSpecPatch} {
-		if patch == "" {
-			continue
-		}
-		if err := applyPatch(&b.pod.Spec, patch); err != nil {
-			return fmt.Errorf("podSpecPatch: %w", err)
-		}
-	}
-	return nil
-}
-
-func applyPatch(spec *corev1.PodSpec, text string) error {
-	patch, err := yaml.YAMLToJSON([]byte(text))
-	if err != nil {
-		return err
-	}
-	original, err := json.Marshal(spec)
-	if err != nil {
-		return err
-	}
-	merged, err := strategicpatch.StrategicMergePatch(original, patch, spec)
-	if err != nil {
-		return err
-	}
-	*spec = corev1.PodSpec{}
-	return yaml.UnmarshalStrict(merged, spec)
-}
 
 // startSidecarsFirst makes every container that is not a task a native sidecar. The kubelet then
 // ends it when the tasks have ended, with no help from the engine.

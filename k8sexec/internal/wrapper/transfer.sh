@@ -92,7 +92,7 @@ outlast() {
 upload() {
 	subject="output artifact $1" item=$run/$2
 	if [ "$4" = zip ] && [ -e "$item" ]; then
-		copy archive create "$item" "$item.zip" || fail "$(cause)"
+		copy archive create --metadata "$item" "$item.zip" || fail "$(cause)"
 		item=$item.zip
 	fi
 	if [ -d "$item" ]; then
