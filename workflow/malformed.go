@@ -50,7 +50,7 @@ func decodeCanonical(data []byte, into any) bool {
 func decodeWritten(data []byte, field string, into any) []document.Fault {
 	documents, faults := document.Read(data)
 	for _, d := range documents {
-		faults = append(faults, document.Decode(d, place{}.key(field).path, into, decodingRules())...)
+		faults = append(faults, document.NewDecoder(decodingRules()).Decode(d, place{}.key(field).path, into)...)
 	}
 	return faults
 }

@@ -3,6 +3,7 @@ package workflow
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -44,6 +45,9 @@ func mergeSpecs(under, over *Spec) (*Spec, error) {
 	merged, err := strategicMerge(bare(*under), bare(*over))
 	if err != nil {
 		return nil, err
+	}
+	if merged.Malformed != nil {
+		return nil, errors.New(merged.Malformed.Cause)
 	}
 	merged.mergeLists(&under.PodSettings, &over.PodSettings)
 	merged.Hooks = mergeMaps(under.Hooks, over.Hooks)

@@ -67,8 +67,11 @@ func ParseFiles(files ...File) (*Bundle, error) {
 			source.text = string(f.Data)
 		}
 		p.addFaults(source, faults)
+		decoder := document.NewDecoder(decodingRules())
 		for i, object := range objects {
-			p.parseObject(object, origin{source, i})
+			if p.parseObject(decoder, object, origin{source, i}); decoder.Exhausted() || p.full() {
+				return nil, p.err()
+			}
 		}
 	}
 	if p.errors > 0 {
@@ -133,7 +136,7 @@ func (p *parser) addValidation() {
 	}
 }
 
-func (p *parser) parseObject(n *document.Node, from origin) {
+func (p *parser) parseObject(decoder *document.Decoder, n *document.Node, from origin) {
 	kind := n.Get("kind").Text
 	if fault := checkKind(n); fault != nil {
 		p.addFaults(from.file, []document.Fault{*fault})
@@ -155,7 +158,7 @@ func (p *parser) parseObject(n *document.Node, from origin) {
 		t := &WorkflowTemplate{origin: from}
 		object, p.bundle.Templates = t, append(p.bundle.Templates, t)
 	}
-	p.addFaults(from.file, document.Decode(n, nil, object, decodingRules()))
+	p.addFaults(from.file, decoder.Decode(n, nil, object))
 }
 
 func checkKind(n *document.Node) *document.Fault {

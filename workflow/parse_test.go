@@ -206,7 +206,8 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 	nest := func(n int, inner string) string { return strings.Repeat("[", n) + inner + strings.Repeat("]", n) }
 	for name, c := range map[string]struct{ text, want string }{
 		"size":          {strings.Repeat("#", 64<<20+1), "larger than the limit of 64 MiB"},
-		"values":        {nest(1, strings.Repeat("a,", 5_000_000)), "more than the limit of 5000000 lines, commas and brackets"},
+		"values":        {nest(1, strings.Repeat("a,", 5_000_000)), "more than the limit of 5000000 lines, commas, dashes and brackets"},
+		"memory":        {document("templates: [&t {steps: [" + nest(1, strings.Repeat("{},", 1500)) + "]}" + strings.Repeat(", *t", 1000) + "]"), "more memory than the limit of 256 MiB"},
 		"aliased lists": {laughs, "line 7: aliases expand past the limit"},
 		"aliased text":  {"a: &a " + strings.Repeat("x", 1<<20) + "\nb: " + nest(1, strings.Repeat("*a,", 65)), "aliases expand past the limit"},
 		"YAML depth":    {"a: " + nest(300, "x"), "nested deeper than the limit of 200"},

@@ -146,7 +146,7 @@ func (v *validator) merge(spec *Spec, at place) *resource {
 		return nil
 	}
 	v.useSpec(merged, at)
-	merged.Templates = nil
+	merged.Templates = slices.Grow([]Template(nil), len(own.entries))
 	for _, e := range own.entries {
 		v.prepare(e)
 		merged.Templates = append(merged.Templates, *e.template)

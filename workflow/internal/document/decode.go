@@ -22,25 +22,47 @@ type Rule struct {
 	Rewrite func(*Node) *Node
 }
 
-// Decode fills the value that into points to, as far as it can, and returns what was wrong. Any
-// scalar serves as a string, exactly as it was written.
-func Decode(n *Node, path *Path, into any, rules map[reflect.Type]Rule) []Fault {
-	d := decoder{rules: rules, fields: fieldIndex{}}
-	d.decode(n, path, reflect.ValueOf(into).Elem())
-	return d.faults
-}
-
-type decoder struct {
+// Decoder reads the documents of one file.
+type Decoder struct {
 	rules  map[reflect.Type]Rule
 	fields fieldIndex
 	faults []Fault
+	// allocated counts the bytes of lists, maps and what pointers point to.
+	allocated int
 }
 
-func (d *decoder) fault(line int, path *Path, format string, args ...any) {
+// NewDecoder returns a decoder that follows the rules.
+func NewDecoder(rules map[reflect.Type]Rule) *Decoder {
+	return &Decoder{rules: rules, fields: fieldIndex{}}
+}
+
+// Decode fills the value that into points to, as far as it can, and returns what was wrong. Any
+// scalar serves as a string, exactly as it was written.
+func (d *Decoder) Decode(n *Node, path *Path, into any) []Fault {
+	d.faults = nil
+	d.decode(n, path, reflect.ValueOf(into).Elem())
+	if d.Exhausted() {
+		return []Fault{{Message: fmt.Sprintf("the file's objects take more memory than the limit of %d MiB", MaxDecoded>>20)}}
+	}
+	return d.faults
+}
+
+// Exhausted reports whether the file is past [MaxDecoded], so that nothing more is read.
+func (d *Decoder) Exhausted() bool {
+	return d.allocated > MaxDecoded
+}
+
+// afford reports whether there is room for that many elements of v.
+func (d *Decoder) afford(v reflect.Value, elements int) bool {
+	d.allocated += elements * int(v.Type().Elem().Size())
+	return !d.Exhausted()
+}
+
+func (d *Decoder) fault(line int, path *Path, format string, args ...any) {
 	d.faults = append(d.faults, Fault{line, path, fmt.Sprintf(format, args...)})
 }
 
-func (d *decoder) mismatch(n *Node, path *Path, want string) {
+func (d *Decoder) mismatch(n *Node, path *Path, want string) {
 	got := n.Kind.String()
 	if n.Text != "" {
 		got = Quote(n.Text)
@@ -57,11 +79,14 @@ var (
 	bytesType  = reflect.TypeFor[[]byte]()
 )
 
-func (d *decoder) decode(n *Node, path *Path, v reflect.Value) {
+func (d *Decoder) decode(n *Node, path *Path, v reflect.Value) {
 	if n.Kind == Null && v.Type() != rawType || len(d.faults) >= MaxFaults {
 		return
 	}
 	if v.Kind() == reflect.Pointer {
+		if !d.afford(v, 1) {
+			return
+		}
 		v.Set(reflect.New(v.Type().Elem()))
 		v = v.Elem()
 	}
@@ -83,7 +108,7 @@ func (d *decoder) decode(n *Node, path *Path, v reflect.Value) {
 	}
 }
 
-func (d *decoder) decodeItself(n *Node, path *Path, u json.Unmarshaler) {
+func (d *Decoder) decodeItself(n *Node, path *Path, u json.Unmarshaler) {
 	data := n.JSON()
 	if isCostlyQuantity(u, data) {
 		d.fault(n.Line, path, "%s is out of range for a quantity", Quote(n.Text))
@@ -148,9 +173,12 @@ func decodeScalar(n *Node, v reflect.Value) string {
 	return ""
 }
 
-func (d *decoder) decodeList(n *Node, path *Path, v reflect.Value) {
+func (d *Decoder) decodeList(n *Node, path *Path, v reflect.Value) {
 	if n.Kind != List {
 		d.mismatch(n, path, "a list")
+		return
+	}
+	if !d.afford(v, len(n.Items)) {
 		return
 	}
 	v.Set(reflect.MakeSlice(v.Type(), len(n.Items), len(n.Items)))
@@ -162,9 +190,12 @@ func (d *decoder) decodeList(n *Node, path *Path, v reflect.Value) {
 	}
 }
 
-func (d *decoder) decodeMap(n *Node, path *Path, v reflect.Value) {
+func (d *Decoder) decodeMap(n *Node, path *Path, v reflect.Value) {
 	if n.Kind != Map {
 		d.mismatch(n, path, "a map")
+		return
+	}
+	if !d.afford(v, len(n.Fields)) {
 		return
 	}
 	v.Set(reflect.MakeMapWithSize(v.Type(), len(n.Fields)))
@@ -175,7 +206,7 @@ func (d *decoder) decodeMap(n *Node, path *Path, v reflect.Value) {
 	}
 }
 
-func (d *decoder) decodeStruct(n *Node, path *Path, v reflect.Value) {
+func (d *Decoder) decodeStruct(n *Node, path *Path, v reflect.Value) {
 	if n.Kind != Map {
 		d.mismatch(n, path, "a map")
 		return
@@ -201,7 +232,7 @@ func (d *decoder) decodeStruct(n *Node, path *Path, v reflect.Value) {
 
 // decodeUnknown reads a misspelled field as the one that was meant, so that its absence does not
 // show up as further faults.
-func (d *decoder) decodeUnknown(f Field, at *Path, v reflect.Value, fields *structFields) {
+func (d *Decoder) decodeUnknown(f Field, at *Path, v reflect.Value, fields *structFields) {
 	names := maps.Keys(fields.byName)
 	d.fault(f.Line, at, "unknown field %s%s", Quote(f.Key), suggest.Hint(f.Key, names))
 	if index, ok := fields.byName[suggest.Closest(f.Key, names)]; ok && v.FieldByIndex(index).IsZero() {

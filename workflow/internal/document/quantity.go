@@ -16,7 +16,7 @@ func isCostlyQuantity(into any, data []byte) bool {
 	return ok && (len(data) > longestShown || HasLongExponent(data))
 }
 
-// HasLongExponent reports whether JSON may hold a quantity that only [Decode] is safe to read.
+// HasLongExponent reports whether JSON may hold a quantity that only a [Decoder] is safe to read.
 func HasLongExponent(data []byte) bool {
 	for i, c := range data {
 		if c != 'e' && c != 'E' || i > 0 && unicode.IsLetter(rune(data[i-1])) {

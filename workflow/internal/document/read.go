@@ -17,11 +17,13 @@ import (
 const (
 	// MaxBytes bounds its size, and again the text that its aliases add.
 	MaxBytes = 64 << 20
-	// MaxSeparators bounds its lines, commas and opening brackets together. They are counted before
-	// parsing, which takes memory for each value.
+	// MaxSeparators bounds its lines, commas, dashes and opening brackets together. They are counted
+	// before parsing, which takes memory for each value.
 	MaxSeparators = 5_000_000
 	// MaxAliased bounds the values that its aliases add.
 	MaxAliased = 2_000_000
+	// MaxDecoded bounds the memory of the values that it is decoded into, as "{}" can take a kilobyte.
+	MaxDecoded = 256 << 20
 	// MaxDepth bounds the nesting of its maps and lists.
 	MaxDepth = 200
 	// MaxFaults bounds the faults that are collected.
@@ -37,11 +39,11 @@ func Read(data []byte, unite ...string) ([]*Node, []Fault) {
 		return nil, []Fault{{Message: fmt.Sprintf("the file is larger than the limit of %d MiB", MaxBytes>>20)}}
 	}
 	separators := 0
-	for _, s := range []string{"\n", ",", "[", "{"} {
+	for _, s := range []string{"\n", ",", "- ", "? ", "[", "{"} {
 		separators += bytes.Count(data, []byte(s))
 	}
 	if separators > MaxSeparators {
-		return nil, []Fault{{Message: fmt.Sprintf("the file has more than the limit of %d lines, commas and brackets", MaxSeparators)}}
+		return nil, []Fault{{Message: fmt.Sprintf("the file has more than the limit of %d lines, commas, dashes and brackets", MaxSeparators)}}
 	}
 	trees, err := parseJSON(data)
 	if err != nil {
