@@ -15,6 +15,8 @@ import (
 const (
 	// frameInterval is the least time between two frames of the live tree.
 	frameInterval = 100 * time.Millisecond
+	// pausePerNode spaces the frames of a large run, each of which reads all of it.
+	pausePerNode = 200 * time.Microsecond
 	// smallBacklog is the number of events up to which a task's last line waits for its log.
 	smallBacklog = 32
 )
@@ -115,18 +117,21 @@ func (p *progress) printEvent(at time.Time, phase workflow.Phase, nodeName, text
 
 func (p *progress) drawFrames(ctx context.Context, ended <-chan struct{}) {
 	defer p.console.draw("")
-	for pause := frameInterval; ; {
+	var shown string
+	var due time.Time
+	for ticks := time.Tick(frameInterval); ; {
 		select {
 		case <-ended:
 			return
-		case <-time.After(pause):
+		case <-ticks:
 		}
-		began := time.Now()
-		if wf, err := p.runs.Get(ctx, p.key); err == nil {
-			p.console.draw(frame(wf, terminalHeight(p.console.out), p.console.color))
+		if time.Now().After(due) {
+			if wf, err := p.runs.Get(ctx, p.key); err == nil {
+				shown = frame(wf, terminalHeight(p.console.out), p.console.color)
+				due = time.Now().Add(time.Duration(len(wf.Status.Nodes)) * pausePerNode)
+			}
 		}
-		// However large the run is, drawing takes a twentieth of the time at most.
-		pause = max(frameInterval, 20*time.Since(began))
+		p.console.draw(shown)
 	}
 }
 

@@ -30,6 +30,7 @@ type rehearsal struct {
 
 // adapt replaces http templates, which an engine would carry out itself, and notes the loops.
 func (r *rehearsal) adapt(t *workflow.Template) {
+	t.Memoize = nil // A placeholder is no valid key.
 	if request := t.HTTP; request != nil {
 		t.HTTP = nil
 		t.Container = &corev1.Container{Image: httpImage, Command: []string{cmp.Or(request.Method, http.MethodGet), request.URL}}
