@@ -64,6 +64,8 @@ type driver struct {
 	busy map[string]*effect
 	// approvals are the suspend nodes that wait, as far as OnEvent has been told.
 	approvals map[string]bool
+	// delivered is the last ending that OnComplete has taken, so that a reload does not repeat it.
+	delivered endingID
 	// draining holds back new Go functions and HTTP requests.
 	draining bool
 	// deleting says that everything the run holds is to go.

@@ -265,6 +265,9 @@ func (c *core) perform(ctx context.Context, e *effect) {
 func (d *driver) finish(e *effect, now time.Time) {
 	if e.chore != nil {
 		e.chore.finished, e.chore.err = true, e.err
+		if e.err == nil && e.chore.delivers != nil {
+			d.delivered = *e.chore.delivers
+		}
 		return
 	}
 	if run := e.attempt.Run; d.m == nil || run.ID != d.run.ID || run.Generation != d.run.Generation {

@@ -33,6 +33,11 @@ type ending struct {
 	retryAt      time.Time
 }
 
+type endingID struct {
+	runID      string
+	generation int
+}
+
 // chore is a call about a run that has ended.
 type chore struct {
 	name string
@@ -42,6 +47,8 @@ type chore struct {
 	bounded   bool
 	// done notes that it has succeeded or been given up.
 	done func()
+	// delivers is set for OnComplete.
+	delivers *endingID
 
 	finished bool
 	err      error
@@ -149,7 +156,7 @@ func (d *driver) nextChore() *chore {
 	if !state.CallbackDue || d.notified {
 		return nil
 	}
-	if d.OnComplete == nil {
+	if d.OnComplete == nil || d.run.ID != "" && d.delivered == d.endingID() {
 		d.notified = true
 		return nil
 	}
@@ -196,10 +203,12 @@ func (c *core) abandonCalls(runID string) {
 // completing marks the context of OnComplete with the key of its run.
 type completing struct{}
 
+func (d *driver) endingID() endingID { return endingID{d.run.ID, d.run.Generation} }
+
 func (d *driver) callback() *chore {
 	wf := d.whole(d.wf)
 	return &chore{
-		name: "OnComplete", done: func() { d.notified = true },
+		name: "OnComplete", delivers: new(d.endingID()), done: func() { d.notified = true },
 		transient: func(error) bool { return true }, bounded: d.deleting,
 		do: func(ctx context.Context) error {
 			return d.OnComplete(context.WithValue(ctx, completing{}, d.key), wf.DeepCopy())

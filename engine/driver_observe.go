@@ -113,14 +113,16 @@ func (d *driver) observeExternal(ctx context.Context, attempts []*Attempt, now t
 		return err
 	})
 	d.news.external = true
-	ended := d.news.ended
+	ended := 0
 	for _, report := range reports {
-		d.report(report, now)
+		if d.report(report, now); report.Stage == taskresult.Ended {
+			ended++
+		}
 		if report.Unread != "" {
 			d.observeAt = earliest(d.observeAt, now.Add(d.Timeouts.Poll))
 		}
 	}
-	d.gates.freed(d.key.Namespace, d.news.ended-ended, now)
+	d.gates.freed(d.key.Namespace, ended, now)
 	if err == nil {
 		d.blindSince, d.blind = time.Time{}, 0
 	} else if ctx.Err() == nil {
