@@ -25,7 +25,7 @@ func main() {
 		Stdout:     os.Stdout,
 		Stderr:     os.Stderr,
 		Interrupts: interrupts,
-	})
+	}, newControllerCommand(), newManifestsCommand())
 	stop()
 	os.Exit(code)
 }
