@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -143,10 +144,7 @@ func (in *prediction) composite(name string, t *template, input string) outcome 
 		f.failFast(o.phase)
 	}
 	if t.exports != nil && o.phase == workflow.Succeeded {
-		if o.list = f.done[t.exports].list; o.list == "" {
-			o.list = t.fallback
-		}
-		if o.list == "" {
+		if o.list = cmp.Or(f.value(reference{t.exports, listField}), t.fallback); o.list == "" {
 			o.phase = workflow.Error
 		}
 	}
@@ -265,13 +263,13 @@ func (f frame) holds(c *condition) bool {
 	}
 }
 
-// value is empty for an output that was never produced.
+// value is empty for an output that was never produced, and has no default.
 func (f frame) value(r reference) string {
 	switch o := f.done[r.task]; {
 	case r.field == statusField:
 		return string(o.phase)
 	case r.field == listField:
-		return o.list
+		return cmp.Or(o.list, r.task.template.fallback)
 	case !r.task.loops():
 		return o.result
 	default:

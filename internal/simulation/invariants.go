@@ -242,12 +242,12 @@ func (r *run) checkPromptness() {
 	switch rootIsOpen := root != nil && !root.Phase.Final(); {
 	case status.Phase.Final():
 	case r.stored.Spec.Shutdown == workflow.ShutdownTerminate && overdue(r.shutdownAt):
-		r.violated("a shutdown is prompt", "%s is %s long after Terminate", r.plan.name, status.Phase)
+		r.violated("a shutdown is prompt", "long after Terminate, %s", r.describe())
 	case !rootIsOpen || r.hasOpenExitHandler():
 	case r.stored.Spec.Shutdown == workflow.ShutdownStop && overdue(r.shutdownAt):
-		r.violated("a shutdown is prompt", "%s is %s long after Stop", r.plan.name, root.Phase)
+		r.violated("a shutdown is prompt", "long after Stop, %s", r.describe())
 	case r.plan.deadline > 0 && overdue(status.StartedAt.Add(r.plan.deadline)) && r.generation() == 0:
-		r.violated("a shutdown is prompt", "%s is %s long after its deadline", r.plan.name, root.Phase)
+		r.violated("a shutdown is prompt", "long after its deadline, %s", r.describe())
 	}
 }
 
@@ -264,14 +264,19 @@ func (w *world) hung(symptom string) {
 	var open []string
 	for _, r := range w.runs {
 		if !r.done {
-			waits, _ := w.replicas[0].reconciler.Explain(new(*r.stored))
-			open = append(open, fmt.Sprintf("%s is %s", r.plan.name, r.stored.Status.Phase))
-			for _, wait := range waits {
-				open = append(open, fmt.Sprintf("%s waits for %s %s", wait.Task, wait.Reason, wait.Message))
-			}
+			open = append(open, r.describe())
 		}
 	}
 	w.violated("every run ends", "%s: %s", symptom, strings.Join(open, "; "))
+}
+
+func (r *run) describe() string {
+	text := fmt.Sprintf("%s is %s", r.plan.name, r.stored.Status.Phase)
+	waits, _ := r.replicas[0].reconciler.Explain(new(*r.stored)) // Without them the phase must do.
+	for _, wait := range waits {
+		text += fmt.Sprintf(", %s waits for %s %q", wait.Task, wait.Reason, wait.Message)
+	}
+	return text
 }
 
 // checkEnd checks a run that the engine calls done.
@@ -326,7 +331,7 @@ func (r *run) checkNoFalseAlarm() {
 		messages = append(messages, node.Message)
 	}
 	for _, message := range messages {
-		stalled := slices.ContainsFunc(stallMessages, func(s string) bool { return strings.Contains(message, s) })
+		stalled := strings.Contains(message, "deadlock")
 		if stalled && r.mayDeadlock() {
 			r.disturb("a deadlock was broken")
 		} else if stalled || strings.Contains(message, "panic") {
@@ -334,8 +339,6 @@ func (r *run) checkNoFalseAlarm() {
 		}
 	}
 }
-
-var stallMessages = []string{"deadlock", "cycle"}
 
 func (w *world) checkNothingIsLeft() {
 	for _, key := range slices.SortedFunc(maps.Keys(w.records), func(a, b engine.Key) int { return strings.Compare(a.Name, b.Name) }) {

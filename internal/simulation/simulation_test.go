@@ -21,7 +21,7 @@ var (
 )
 
 // maxFailures ends a search early: one fault tends to fail many seeds.
-const maxFailures = 20
+const maxFailures = 200
 
 func TestSimulation(t *testing.T) {
 	// The live heap is tiny, so by default the collector would run all the time.
