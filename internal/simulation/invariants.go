@@ -243,7 +243,7 @@ func (r *run) checkPromptness() {
 	case status.Phase.Final():
 	case r.stored.Spec.Shutdown == workflow.ShutdownTerminate && overdue(r.shutdownAt):
 		r.violated("a shutdown is prompt", "long after Terminate, %s", r.describe())
-	case !rootIsOpen || r.hasOpenExitHandler():
+	case !rootIsOpen || r.mayLinger():
 	case r.stored.Spec.Shutdown == workflow.ShutdownStop && overdue(r.shutdownAt):
 		r.violated("a shutdown is prompt", "long after Stop, %s", r.describe())
 	case r.plan.deadline > 0 && overdue(status.StartedAt.Add(r.plan.deadline)) && r.generation() == 0:
@@ -251,9 +251,12 @@ func (r *run) checkPromptness() {
 	}
 }
 
-func (r *run) hasOpenExitHandler() bool {
+// mayLinger reports whether the run has what only Terminate cuts short: an exit
+// handler, or a pod whose outputs are still awaited.
+func (r *run) mayLinger() bool {
 	for _, node := range r.stored.Status.Nodes {
-		if !node.Phase.Final() && strings.Contains(node.Name, ".onExit") {
+		p := r.find(r.stored.Status.Settle.RunID, r.generation(), node.ID)
+		if !node.Phase.Final() && (strings.Contains(node.Name, ".onExit") || p != nil && p.fate.ending == unreadable) {
 			return true
 		}
 	}
