@@ -18,10 +18,9 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed to simulate")
 	seedCount = flag.Uint64("seeds", 2000, "how many seeds to simulate")
+	// One fault tends to fail many seeds.
+	maxFailures = flag.Int("failures", 20, "how many seeds may fail before the search ends")
 )
-
-// maxFailures ends a search early: one fault tends to fail many seeds.
-const maxFailures = 200
 
 func TestSimulation(t *testing.T) {
 	// The live heap is tiny, so by default the collector would run all the time.
@@ -66,7 +65,7 @@ func simulate(first, count uint64) (Stats, map[uint64]error) {
 		if err != nil {
 			failures[seed] = err
 		}
-		return len(failures) < maxFailures
+		return len(failures) < *maxFailures
 	}
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
