@@ -87,17 +87,25 @@ func (c *core) loadMachine(wf *workflow.Workflow) (m *machine.Machine, err error
 	return m, err
 }
 
-// executorFor returns what runs nodes of that type, and whether that is in this process.
-func (c *core) executorFor(kind workflow.NodeType) (executor Executor, inProcess bool) {
-	switch {
-	case kind == workflow.NodePlugin:
-		return c.funcs, true
-	case kind == workflow.NodeHTTP:
-		return c.http, true
-	case c.Executor == nil:
-		return noExecutor{}, true
+// runnerFor returns what runs nodes of that type in this process, or nil.
+func (c *core) runnerFor(kind workflow.NodeType) *callRunner {
+	switch kind {
+	case workflow.NodePlugin:
+		return c.funcs
+	case workflow.NodeHTTP:
+		return c.http
 	}
-	return c.Executor, false
+	return nil
+}
+
+func (c *core) executorFor(kind workflow.NodeType) Executor {
+	if runner := c.runnerFor(kind); runner != nil {
+		return runner
+	}
+	if c.Executor == nil {
+		return noExecutor{}
+	}
+	return c.Executor
 }
 
 // wake reports whether the run will be woken, which needs an active Engine or Reconciler.Watch.

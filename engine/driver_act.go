@@ -83,7 +83,7 @@ func (d *driver) accept(ctx context.Context, commands []machine.Command, now tim
 			d.unlocks.push(&unlocking{Command: *command})
 			continue
 		}
-		if d.shortCut(command) {
+		if d.shortCut(command) || d.inProcess(ctx, command, now) {
 			continue
 		}
 		e := &effect{
@@ -93,14 +93,30 @@ func (d *driver) accept(ctx context.Context, commands []machine.Command, now tim
 		if launch := d.busy[e.nodeID()]; launch != nil && launch.verb == machine.Start && e.verb != machine.Start {
 			launch.calledOff.Store(true)
 		}
-		if _, inProcess := d.executorFor(e.kind); !inProcess {
-			d.schedule(e)
-		} else if e.verb != machine.Start || !d.draining {
-			d.perform(ctx, e)
-			d.confirm(e, now)
-		}
+		d.schedule(e)
 	}
 	d.recallRefusals()
+}
+
+// inProcess carries out a command about a Go function or an HTTP request, which cannot block or fail.
+// It leaves a Start to the agenda if nothing would notice the call's end.
+func (d *driver) inProcess(ctx context.Context, command *machine.Command, now time.Time) bool {
+	runner, id := d.runnerFor(command.Attempt.Type), command.NodeID
+	switch {
+	case runner == nil || command.Verb == machine.Start && d.waker.Load() == nil:
+		return false
+	case command.Verb == machine.Stop:
+		_ = runner.Stop(ctx, &Attempt{Run: d.run, NodeID: id})
+		d.again = append(d.again, id)
+	case command.Verb == machine.Release:
+		_ = runner.Release(ctx, Release{Run: d.run, Attempt: &Attempt{NodeID: id}})
+		d.m.Released(id)
+	case !d.draining:
+		_ = runner.Start(ctx, attemptOf(d.run, command.Attempt))
+		d.m.Launched(id)
+		d.expectNews(now)
+	}
+	return true
 }
 
 // shortCut stops or releases an attempt that never left the agenda, which takes no call. A run with
@@ -237,7 +253,7 @@ func (c *core) perform(ctx context.Context, e *effect) {
 		e.err = c.call(ctx, e.chore.name, e.chore.do)
 		return
 	}
-	executor, inProcess := c.executorFor(e.kind)
+	executor, inProcess := c.executorFor(e.kind), c.runnerFor(e.kind) != nil
 	do := func(ctx context.Context) error {
 		switch e.verb {
 		case machine.Start:
@@ -252,12 +268,10 @@ func (c *core) perform(ctx context.Context, e *effect) {
 		e.err = errCalledOff
 	case !inProcess && e.verb == machine.Start && !e.turn && c.gates.shut(e.attempt.Run.Namespace):
 		e.err = errCalledOff
-	case !inProcess:
-		e.err = c.call(ctx, "the executor", do)
-	case e.verb == machine.Start && c.waker.Load() == nil:
+	case inProcess && c.waker.Load() == nil:
 		e.err = errUnwatched
 	default:
-		e.err = do(ctx)
+		e.err = c.call(ctx, "the executor", do)
 	}
 }
 

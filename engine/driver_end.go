@@ -188,8 +188,7 @@ func (d *driver) cleanup() *chore {
 				d.wakeAll(wake)
 				left = recordsError(err)
 			}
-			executor, _ := d.executorFor(workflow.NodePod)
-			return errors.Join(left, executor.Release(ctx, release))
+			return errors.Join(left, d.executorFor(workflow.NodePod).Release(ctx, release))
 		},
 	}
 }

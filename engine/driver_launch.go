@@ -49,7 +49,7 @@ func (d *driver) recallRefusals() {
 
 // mayLaunch asks at the gate. If that is shut, every launch on the agenda is told why it waits.
 func (d *driver) mayLaunch(e *effect, now time.Time) bool {
-	if _, inProcess := d.executorFor(e.kind); inProcess {
+	if d.runnerFor(e.kind) != nil {
 		return true
 	}
 	e.turn = d.gates.shut(d.key.Namespace)
@@ -71,7 +71,7 @@ func (d *driver) mayLaunch(e *effect, now time.Time) bool {
 
 func (d *driver) confirmStart(e *effect, now time.Time) {
 	id, wait := e.nodeID(), asWait(e.err)
-	_, inProcess := d.executorFor(e.kind)
+	inProcess := d.runnerFor(e.kind) != nil
 	d.expectNews(now)
 	if wait != nil && wait.Queue != "" {
 		d.gates.refused(d.key.Namespace, wait, now)

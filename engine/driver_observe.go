@@ -33,24 +33,18 @@ func attemptOf(run *Run, a *machine.Attempt) *Attempt {
 
 // observe tells the machine how the attempts stand that may have changed.
 func (d *driver) observe(ctx context.Context, now time.Time, mail mail) {
-	var pods, funcs, requests []*Attempt
+	var pods []*Attempt
 	for _, a := range d.toObserve(now, mail) {
 		if e := d.busy[a.NodeID]; e != nil && e.verb == machine.Start {
 			// What is seen during a launch may be from before it.
 			e.missed = true
-			continue
-		}
-		switch attempt := attemptOf(d.run, a); a.Type {
-		case workflow.NodePlugin:
-			funcs = append(funcs, attempt)
-		case workflow.NodeHTTP:
-			requests = append(requests, attempt)
-		default:
-			pods = append(pods, attempt)
+		} else if runner := d.runnerFor(a.Type); runner != nil {
+			reports, _ := runner.Observe(ctx, d.run, []*Attempt{{NodeID: a.NodeID}})
+			d.report(reports[0], now)
+		} else {
+			pods = append(pods, attemptOf(d.run, a))
 		}
 	}
-	d.observeInProcess(ctx, d.funcs, funcs, now)
-	d.observeInProcess(ctx, d.http, requests, now)
 	if len(pods) > 0 {
 		d.observeExternal(ctx, pods, now)
 	}
@@ -95,18 +89,8 @@ func (d *driver) expectNews(now time.Time) {
 	d.observeAt = now.Add(interval)
 }
 
-func (d *driver) observeInProcess(ctx context.Context, runner *callRunner, attempts []*Attempt, now time.Time) {
-	if len(attempts) == 0 {
-		return
-	}
-	reports, _ := runner.Observe(ctx, d.run, attempts)
-	for _, report := range reports {
-		d.report(report, now)
-	}
-}
-
 func (d *driver) observeExternal(ctx context.Context, attempts []*Attempt, now time.Time) {
-	executor, _ := d.executorFor(workflow.NodePod)
+	executor := d.executorFor(workflow.NodePod)
 	var reports []taskresult.Report
 	err := d.call(ctx, "the executor's Observe", func(ctx context.Context) (err error) {
 		reports, err = executor.Observe(ctx, d.run, attempts)

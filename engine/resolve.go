@@ -72,8 +72,7 @@ func (c *core) check(spec *workflow.Spec, template *workflow.Template) error {
 	}
 	switch kind := template.NodeType(); kind {
 	case workflow.NodePod, workflow.NodePlugin, workflow.NodeHTTP:
-		executor, _ := c.executorFor(kind)
-		return executor.Check(spec, template)
+		return c.executorFor(kind).Check(spec, template)
 	}
 	return nil
 }

@@ -1,4 +1,3 @@
-// Package engine runs workflows.
 package engine
 
 import (
