@@ -51,7 +51,7 @@ func (r *run) checkSave(before, after *workflow.Status) {
 
 // checkReopening checks the save that retries a run.
 func (r *run) checkReopening(before, after *workflow.Status) {
-	r.announced, r.shutdownAt, r.progressAt = false, time.Time{}, r.now
+	r.announced, r.checked, r.shutdownAt, r.progressAt = false, false, time.Time{}, r.now
 	if !before.Phase.Unsuccessful() {
 		r.violated("final is final", "%s was retried while %s", r.plan.name, before.Phase)
 	}

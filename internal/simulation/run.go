@@ -29,6 +29,7 @@ type run struct {
 	shutdownAt time.Time
 	disturbed  bool
 	announced  bool
+	checked    bool // this generation's end; a Retry that is not stored leads to it again
 	done       bool
 }
 
@@ -221,7 +222,10 @@ func (r *run) finish(p *process) {
 	if r.stored.DeletionTimestamp != r.seen.DeletionTimestamp {
 		return // It was deleted during the pass.
 	}
-	r.checkEnd()
+	if !r.checked {
+		r.checked = true
+		r.checkEnd()
+	}
 	if r.stored.Status.Phase.Unsuccessful() && r.stored.DeletionTimestamp == nil && r.generation() == 0 && r.strikes(runRestarts) {
 		r.disturb(runRestarts)
 		r.edit(func(wf *workflow.Workflow) { wf.Spec.Shutdown = "" })
