@@ -204,7 +204,7 @@ func funcMayOutput(out reflect.Type, name string) bool {
 // funcOutputs turns a function's value into outputs. An object's result repeats its parameters, so
 // it is kept only if the workflow uses it.
 func funcOutputs(out any, wantResult bool) (*workflow.Outputs, error) {
-	if _, none := out.(struct{}); out == nil || none && !wantResult {
+	if _, none := out.(struct{}); out == nil || none {
 		return nil, nil
 	}
 	data, err := jsonEncode(out)

@@ -124,7 +124,7 @@ func TestFuncOutputs(t *testing.T) {
 		wantResult bool
 		want       *workflow.Outputs
 	}{
-		"nothing":   {struct{}{}, false, nil},
+		"nothing":   {struct{}{}, true, nil},
 		"string":    {"a\n<b>", false, &workflow.Outputs{Result: new("a\n<b>")}},
 		"list":      {[]string{"a&b"}, false, &workflow.Outputs{Result: new(`["a&b"]`)}},
 		"nil slice": {[]int(nil), true, &workflow.Outputs{Result: new("[]")}},
