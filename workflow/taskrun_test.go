@@ -1,12 +1,17 @@
 package workflow_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/settle/settle/engine"
 	"github.com/settle/settle/workflow"
 )
 
@@ -87,4 +92,43 @@ func TestWhatDidNotRunIsZero(t *testing.T) {
 			assert.False(t, ok)
 		}
 	}
+}
+
+func TestNamesAgreeWithARealRun(t *testing.T) {
+	type message struct {
+		Text string `json:"text"`
+	}
+	var failed atomic.Bool
+	eng, err := engine.New(engine.Config{Funcs: map[string]engine.Func{
+		"echo": engine.NewFunc(func(_ context.Context, in message) (message, error) {
+			if in.Text == "b (2)" && !failed.Swap(true) {
+				return message{}, errors.New("once")
+			}
+			return in, nil
+		}),
+	}})
+	require.NoError(t, err)
+	done, err := eng.Run(t.Context(), parse(t, document(`
+entrypoint: main
+arguments: {parameters: [{name: text, value: bye}]}
+onExit: echo
+templates:
+- {name: main, dag: {tasks: [{name: outer, template: inner, withItems: [x], onExit: echo}]}}
+- name: inner
+  steps: [[{name: say, template: echo, withItems: [a.1, b (2)], arguments: {parameters: [{name: text, value: "{{item}}"}]}}]]
+- name: echo
+  retryStrategy: {limit: 1}
+  inputs: {parameters: [{name: text}]}
+  plugin: {echo: {text: "{{inputs.parameters.text}}"}}`)))
+	require.NoError(t, err)
+
+	require.Len(t, done.Status.Task("outer").Items(), 1)
+	outer := done.Status.Task("outer").Items()[0]
+	said := outer.Task("say").Items()
+	require.Len(t, said, 2)
+	assert.Equal(t, "a.1", said[0].Input("text"))
+	assert.Equal(t, "b (2)", said[1].Output("text"))
+	assert.Len(t, said[1].Attempts(), 2)
+	assert.Equal(t, workflow.Succeeded, outer.Hook("exit").Phase)
+	assert.Equal(t, "bye", done.Status.Root().Hook("exit").Output("text"))
 }
