@@ -108,6 +108,14 @@ func (g *gate) holder(id partyID) *holder {
 	return nil
 }
 
+// unchanged returns the holder, unless it has asked again or been checked since it was read.
+func (g *gate) unchanged(was holder) *holder {
+	if h := g.holder(was.id()); h != nil && h.Stamp == was.Stamp && h.Checked.Equal(was.Checked) {
+		return h
+	}
+	return nil
+}
+
 func (g *gate) dropHolder(id partyID) {
 	g.Holders = slices.DeleteFunc(g.Holders, func(h holder) bool { return h.id() == id })
 }

@@ -306,3 +306,29 @@ func TestLockLeftByACrashIsGivenBack(t *testing.T) {
 		f.gets(f.table(), runNumber(1), question("n", locks[0]))
 	}
 }
+
+func TestPrune(t *testing.T) {
+	f, run := newFixture(t), runNumber(1)
+	table := f.table()
+	prune := func(fence func() error) ([]Run, error) {
+		return table.Prune(t.Context(), f.now, run, question("", "a", "b").Locks, func(node string) bool { return node == "kept" }, fence)
+	}
+	f.gets(table, run, question("kept", "a"))
+	_, err := prune(func() error { return assert.AnError })
+	require.NoError(t, err, "nothing to fence for")
+
+	f.gets(table, run, question("lost", "b"))
+	f.waits(table, run, question("queued", "b"))
+	f.waits(table, runNumber(2), question("n", "b"))
+	_, err = prune(func() error { return assert.AnError })
+	require.ErrorIs(t, err, assert.AnError)
+
+	wake, err := prune(func() error { f.gets(f.table(), run, question("lost", "b")); return nil })
+	require.NoError(t, err)
+	assert.Empty(t, wake, "a new owner asked in between")
+
+	wake, err = prune(func() error { return nil })
+	require.NoError(t, err)
+	assert.Equal(t, []Run{runNumber(2)}, wake)
+	f.waits(table, runNumber(0), question("n", "a"))
+}

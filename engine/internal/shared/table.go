@@ -202,8 +202,8 @@ func (t *Table) reap(ctx context.Context, now time.Time, key Key, v visit, then 
 	reaped := false
 	after, err := t.visit(ctx, now, key, func(g *gate, l *line, stamp string) {
 		for _, was := range checked {
-			switch h := g.holder(was.id()); {
-			case h == nil || h.Stamp != was.Stamp || !h.Checked.Equal(was.Checked):
+			switch h := g.unchanged(was); {
+			case h == nil:
 			case dead[was.id()]:
 				g.dropHolder(was.id())
 				reaped = true
