@@ -31,6 +31,8 @@ type core struct {
 	queuedRuns atomic.Int64
 	linedUp    chan struct{}
 
+	lastIndexed atomic.Pointer[attemptIndex]
+
 	// waker, while set, makes a run go round its loop soon, and ask again for what it was
 	// refused. It does not block.
 	waker atomic.Pointer[func(Key)]

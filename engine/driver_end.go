@@ -33,9 +33,17 @@ type ending struct {
 	retryAt      time.Time
 }
 
+// endingID identifies one generation of a run, and so one ending.
 type endingID struct {
 	runID      string
 	generation int
+}
+
+func endingOf(wf *workflow.Workflow) endingID {
+	if state := wf.Status.Settle; state != nil {
+		return endingID{state.RunID, state.Generation}
+	}
+	return endingID{}
 }
 
 // chore is a call about a run that has ended.
@@ -156,7 +164,7 @@ func (d *driver) nextChore() *chore {
 	if !state.CallbackDue || d.notified {
 		return nil
 	}
-	if d.OnComplete == nil || d.run.ID != "" && d.delivered == d.endingID() {
+	if d.OnComplete == nil || d.run.ID != "" && d.delivered == endingOf(d.wf) {
 		d.notified = true
 		return nil
 	}
@@ -202,12 +210,10 @@ func (c *core) abandonCalls(runID string) {
 // completing marks the context of OnComplete with the key of its run.
 type completing struct{}
 
-func (d *driver) endingID() endingID { return endingID{d.run.ID, d.run.Generation} }
-
 func (d *driver) callback() *chore {
 	wf := d.whole(d.wf)
 	return &chore{
-		name: "OnComplete", delivers: new(d.endingID()), done: func() { d.notified = true },
+		name: "OnComplete", delivers: new(endingOf(d.wf)), done: func() { d.notified = true },
 		transient: func(error) bool { return true }, bounded: d.deleting,
 		do: func(ctx context.Context) error {
 			return d.OnComplete(context.WithValue(ctx, completing{}, d.key), wf.DeepCopy())

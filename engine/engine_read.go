@@ -88,6 +88,11 @@ func (e *Engine) Logs(ctx context.Context, key Key, node string, options LogOpti
 			return e.core.logs(ctx, attempt, options)
 		}
 	}
+	if entry, err := e.summary(ctx, key); err == nil {
+		if attempt := e.core.knownAttempt(entry.Workflow, node); attempt != nil {
+			return e.core.logs(ctx, attempt, options)
+		}
+	}
 	entry, err := e.get(ctx, key)
 	if err != nil {
 		return nil, err

@@ -65,7 +65,8 @@ func (e *Engine) read(ctx context.Context, key Key) (*workflow.Workflow, int64, 
 // await returns the run once the condition holds: whole if the driver left it so, or else a summary.
 func (e *Engine) await(ctx context.Context, sub *subscription, condition func(*workflow.Workflow) bool) (*workflow.Workflow, error) {
 	entry, err := e.awaitEntry(ctx, sub, func(entry Entry) bool { return condition(entry.Workflow) })
-	if last := sub.last.Load(); last != nil && (err == nil || errors.Is(err, ErrNotFound)) && condition(last) {
+	last := sub.last.Load()
+	if last != nil && (err == nil && endingOf(last) == endingOf(entry.Workflow) || errors.Is(err, ErrNotFound)) && condition(last) {
 		return last, nil
 	}
 	return entry.Workflow, err
@@ -156,15 +157,18 @@ func (s *subscribers) notify(key Key, ending bool) {
 }
 
 // bequeath leaves a run that has ended with those who wait for it, if there are any.
-func (s *subscribers) bequeath(key Key, whole func() *workflow.Workflow) {
+func (s *subscribers) bequeath(header *workflow.Workflow, whole func(*workflow.Workflow) *workflow.Workflow) {
 	s.mu.RLock()
-	heirs := slices.Clone(s.byKey[key])
+	heirs := slices.Clone(s.byKey[KeyOf(header)])
 	s.mu.RUnlock()
-	heirs = slices.DeleteFunc(heirs, func(sub *subscription) bool { return sub.last.Load() != nil })
+	heirs = slices.DeleteFunc(heirs, func(sub *subscription) bool {
+		last := sub.last.Load()
+		return last != nil && endingOf(last) == endingOf(header)
+	})
 	if len(heirs) == 0 {
 		return
 	}
-	wf := whole()
+	wf := whole(header)
 	for _, sub := range heirs {
 		sub.last.Store(wf)
 	}

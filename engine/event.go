@@ -139,9 +139,7 @@ func (d *driver) subject() EventSubject {
 
 // describe completes those of the waits that it can from the machine's own account of them.
 func (d *driver) describe(waits []workflow.Wait) []workflow.Wait {
-	// That account costs a walk of all unfinished work, which a large run cannot pay at each save.
-	const affordable = 1000
-	if len(waits) == 0 || d.m == nil || d.nodes > affordable {
+	if len(waits) == 0 || d.m == nil {
 		return waits
 	}
 	known := map[waitID]workflow.Wait{}

@@ -82,23 +82,51 @@ func (c *core) tasks(wf *workflow.Workflow) (tasks []workflow.TaskStatus, err er
 	return tasks, err
 }
 
+// attemptIndex has the attempts of one run's pods, by node ID and by node name. It makes reading the
+// logs of them all cost one load of the run.
+type attemptIndex struct {
+	key      Key
+	ending   endingID
+	attempts map[string]*Attempt
+}
+
+// knownAttempt returns an attempt of the run whose logs were last asked for, or nil. It needs no nodes.
+func (c *core) knownAttempt(wf *workflow.Workflow, name string) *Attempt {
+	if index := c.lastIndexed.Load(); index != nil && index.key == KeyOf(wf) && index.ending == endingOf(wf) {
+		return index.attempts[name]
+	}
+	return nil
+}
+
 // findAttempt returns the attempt that a user means.
-func (c *core) findAttempt(wf *workflow.Workflow, name string) (attempt *Attempt, err error) {
+func (c *core) findAttempt(wf *workflow.Workflow, name string) (*Attempt, error) {
 	node, err := findNode(wf.Status.Nodes, name)
 	if err != nil {
 		return nil, err
 	}
-	if node = latestAttempt(wf.Status.Nodes, node); node.Type == workflow.NodePod {
-		err = c.inspect(wf, func(m *machine.Machine) {
-			if a := m.Attempt(node.ID); a != nil {
-				attempt = attemptOf(c.runOf(wf, m), a)
-			}
-		})
+	node = latestAttempt(wf.Status.Nodes, node)
+	if attempt := c.knownAttempt(wf, node.ID); attempt != nil {
+		return attempt, nil
 	}
-	if err == nil && attempt == nil {
-		err = fmt.Errorf("logs of %s node %s: %w", node.Type, node.Name, ErrNotFound)
+	if node.Type == workflow.NodePod {
+		index := &attemptIndex{KeyOf(wf), endingOf(wf), map[string]*Attempt{}}
+		if err := c.inspect(wf, func(m *machine.Machine) { index.fill(c.runOf(wf, m), m, wf.Status.Nodes) }); err != nil {
+			return nil, err
+		}
+		if c.lastIndexed.Store(index); index.attempts[node.ID] != nil {
+			return index.attempts[node.ID], nil
+		}
 	}
-	return attempt, err
+	return nil, fmt.Errorf("logs of %s node %s: %w", node.Type, node.Name, ErrNotFound)
+}
+
+func (index *attemptIndex) fill(run *Run, m *machine.Machine, nodes map[string]*workflow.Node) {
+	for id := range nodes {
+		if a := m.Attempt(id); a != nil && a.Type == workflow.NodePod {
+			attempt := attemptOf(run, a)
+			index.attempts[id], index.attempts[a.NodeName] = attempt, attempt
+		}
+	}
 }
 
 func findNode(nodes map[string]*workflow.Node, name string) (*workflow.Node, error) {

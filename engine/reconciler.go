@@ -96,7 +96,11 @@ func (r *Reconciler) pass(ctx context.Context, req request) (Result, error) {
 		return Result{}, err
 	}
 	defer o.close()
-	result, err := o.reconcile(ctx)
+	var result Result
+	err = r.core.guard("the reconciler", func() (err error) {
+		result, err = o.reconcile(ctx)
+		return err
+	})
 	if err != nil {
 		o.unload()
 	}

@@ -118,7 +118,7 @@ func (r *runner) pass() (next time.Time, finished bool) {
 	if r.faults > 0 && r.faultUntil.After(r.Now()) {
 		return r.faultUntil, false
 	}
-	if err := r.tend(); err != nil {
+	if err := r.guard("the engine", r.tend); err != nil {
 		return r.stumble(err), false
 	}
 	r.faults = 0
@@ -243,7 +243,7 @@ func (r *runner) part() {
 // close deals with a run to which nothing more is owed: it deletes it, or leaves it until it expires.
 func (r *runner) close() error {
 	e, expires := r.session.engine, expiry(r.wf)
-	e.subscribers.bequeath(r.key, func() *workflow.Workflow { return r.whole(r.wf) })
+	e.subscribers.bequeath(r.wf, r.whole)
 	defer e.subscribers.notify(r.key, true)
 	switch {
 	case r.deleting:
@@ -397,7 +397,7 @@ func (r *runner) save(ctx context.Context, change revision) error {
 	e, entry := r.session.engine, Entry{Version: r.entry.Version, Owner: r.session.members.id}
 	if settled(change.wf) && change.wf.DeletionTimestamp == nil {
 		entry.Owner, entry.Due = "", expiry(change.wf)
-		e.subscribers.bequeath(r.key, func() *workflow.Workflow { return r.whole(change.wf) })
+		e.subscribers.bequeath(change.wf, r.whole)
 	}
 	var err error
 	if entry.Version, err = e.update(ctx, updateOf(entry, change)); err != nil {
