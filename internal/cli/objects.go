@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,6 +29,8 @@ type objects struct {
 	reconciler *engine.Reconciler
 	// withJobs finds the logs of a controller that creates Jobs.
 	withJobs *engine.Reconciler
+	// latest is the run that Get last returned. Logs uses it, so as not to fetch it for every task.
+	latest atomic.Pointer[workflow.Workflow]
 }
 
 func newObjects(conn *Connection) (*objects, error) {
@@ -91,6 +94,9 @@ func objectError(key engine.Key, err error) error {
 
 func (o *objects) Get(ctx context.Context, key engine.Key) (*workflow.Workflow, error) {
 	_, wf, err := o.read(ctx, key)
+	if err == nil {
+		o.latest.Store(wf)
+	}
 	return wf, err
 }
 
@@ -103,9 +109,12 @@ func (o *objects) Explain(ctx context.Context, key engine.Key) ([]workflow.Wait,
 }
 
 func (o *objects) Logs(ctx context.Context, key engine.Key, node string, options engine.LogOptions) (io.ReadCloser, error) {
-	wf, err := o.Get(ctx, key)
-	if err != nil {
-		return nil, err
+	wf := o.latest.Load()
+	if wf == nil || engine.KeyOf(wf) != key {
+		var err error
+		if wf, err = o.Get(ctx, key); err != nil {
+			return nil, err
+		}
 	}
 	log, err := o.reconciler.Logs(ctx, wf, node, options)
 	if errors.Is(err, engine.ErrNotFound) {
