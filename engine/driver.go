@@ -219,17 +219,17 @@ func (d *driver) advance(ctx context.Context) error {
 	d.resume(now, mail.changed)
 	if !d.final() {
 		d.observe(ctx, now, mail)
-		d.reviewRefusals(now)
 		d.recheck(now, mail.recheck)
 	}
 	d.unlock(ctx, now)
-	if !d.news.urgent && !reached(d.stepAt(), now) {
-		return nil
+	if d.news.urgent || reached(d.stepAt(), now) {
+		if err := d.step(ctx); err != nil {
+			return err
+		}
+		d.unlock(ctx, now)
 	}
-	if err := d.step(ctx); err != nil {
-		return err
-	}
-	d.unlock(ctx, now)
+	// This comes after the step, so that a workflow's own timeout wins a tie.
+	d.reviewRefusals(now)
 	return nil
 }
 

@@ -86,6 +86,10 @@ func (r *Reconciler) open(ctx context.Context, req request) (*object, error) {
 		}
 		if !o.spent {
 			o.request, o.owner, o.deleting = req, req.options.owner, req.finalize
+			if req.finalize {
+				// The garbage collector would delete an exit handler's pod whose owner is going.
+				o.owner = nil
+			}
 			return o, nil
 		}
 		o.turn.unlock()

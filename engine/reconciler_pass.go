@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"sync"
 	"time"
 
@@ -78,7 +79,7 @@ func (o *object) refresh(wf *workflow.Workflow) {
 		o.compareSpec(wf)
 	}
 	o.version = wf.ResourceVersion
-	if o.owner != nil && (o.run.Owner == nil || o.run.Owner.UID != o.owner.UID) {
+	if !reflect.DeepEqual(o.owner, o.run.Owner) {
 		run := *o.run
 		run.Owner, o.run = o.owner, &run
 	}
