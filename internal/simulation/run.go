@@ -22,7 +22,7 @@ type run struct {
 	isFresh  bool                 // stored has just been decoded
 	due      time.Time
 	changed  []string // the attempts that events have named since the last pass
-	usesHint bool     // passes observe only those
+	usesHint bool     // passes observe only those, so that it takes a resync to repair a lost event
 
 	history    map[string]*lifetime // by node name
 	saves      int
@@ -111,7 +111,7 @@ func (r *run) read() (stale bool) {
 
 func (r *run) reconcile(p *process) (engine.Result, error) {
 	var options []engine.Option
-	if r.usesHint && len(r.changed) > 0 {
+	if r.usesHint {
 		options = append(options, engine.WithChanged(r.changed...))
 	}
 	r.changed = nil
