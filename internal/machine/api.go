@@ -26,6 +26,8 @@ import (
 type Options struct {
 	// MaxNodes bounds the nodes of a run, and MaxLoopItems the items of one loop.
 	MaxNodes, MaxLoopItems int
+	// MaxBytes bounds the names, inputs and outputs of all nodes together.
+	MaxBytes int
 	// Batch is about how many nodes are created between two calls of Ready.
 	Batch int
 	// StopGrace is how long an attempt may take to stop, unless its report says otherwise.
@@ -82,8 +84,8 @@ const (
 	// Stop asks Command.Attempt to end. Repeat it until it goes through, then observe the attempt.
 	// It needs no confirmation: a report, or the grace period, ends the node.
 	Stop
-	// Release frees Command.Attempt, which has ended in Command.Phase. Confirm with Released. None
-	// is outstanding once the run is final: State.CleanupDue then covers them all.
+	// Release frees Command.Attempt, which has ended in Command.Phase. Confirm with Released. Once
+	// the run is final only purges are outstanding: State.CleanupDue covers the others.
 	Release
 	// Unlock first stores Command.Memo, if any. Then it takes Command.NodeID off Command.Locks, as
 	// their holder or as a waiter. Confirm with Unlocked. It can be outstanding in a final run.

@@ -29,8 +29,7 @@ type attempt struct {
 func newAttempt(t *try) *attempt {
 	m := t.call.m
 	a := &attempt{try: t}
-	limits, err := t.readLimits()
-	a.limits, a.limits.err = limits, err
+	a.limits = t.readLimits()
 	if stored := m.work.Attempts[t.node.ID]; stored != nil && !t.node.dirty {
 		a.note = *stored
 	} else if t.node.dirty || t.node.SynchronizationStatus != nil {
@@ -52,7 +51,9 @@ func (a *attempt) record() {
 	if known := &a.heard.Known; known.Disrupted != "" || known.Stage == taskresult.Ended {
 		a.note.Heard = &a.heard
 	}
-	if a.note == (attemptNote{}) || a.node.SynchronizationStatus != nil {
+	// An attempt that ends with the engine is reported Interrupted, whether it was launched or not.
+	trivial := a.note == (attemptNote{}) || a.note == (attemptNote{Stage: launching}) && !a.outlivesEngine()
+	if trivial || a.node.SynchronizationStatus != nil {
 		delete(m.work.Attempts, a.node.ID)
 	} else {
 		put(&m.work.Attempts, a.node.ID, &a.note)
@@ -146,10 +147,13 @@ func (a *attempt) launched() {
 		a.note.Stage, a.note.RefusedUntil = launched, workflow.Time{}
 		a.record()
 		a.call.m.update(a.node, a.node.Phase, "")
-		// Whether a pod was launched decides what its absence means. Other attempts just run again.
-		a.call.m.out.save = a.call.m.out.save || a.node.Type == workflow.NodePod
+		// Whether a pod was launched decides what its absence means.
+		a.call.m.out.save = a.call.m.out.save || a.outlivesEngine()
 	}
 }
+
+// outlivesEngine is false for functions and HTTP requests, which run in the engine's process.
+func (a *attempt) outlivesEngine() bool { return a.node.Type == workflow.NodePod }
 
 // show copies what is known of the attempt to its node.
 func (a *attempt) show(known *taskresult.Report) {
@@ -275,8 +279,10 @@ func (a *attempt) close() {
 	for _, member := range a.members {
 		m.update(member, a.node.Phase, a.node.Message)
 	}
-	if a.mayExist {
+	if a.mayExist && a.outlivesEngine() {
 		put(&m.work.Releases, id, m.work.Releases[id])
+	}
+	if a.mayExist {
 		m.scheduleRelease(a.try)
 	}
 }
@@ -314,7 +320,8 @@ type limits struct {
 	err            error
 }
 
-func (t *try) readLimits() (l limits, err error) {
+func (t *try) readLimits() (l limits) {
+	var err error
 	template := t.call.template
 	deadline := func(field, written string) time.Time {
 		if written == "" || err != nil {
@@ -333,5 +340,6 @@ func (t *try) readLimits() (l limits, err error) {
 		seconds, err = t.scope().integer("activeDeadlineSeconds", active, 0)
 		l.active = int64(seconds)
 	}
-	return l, err
+	l.err = err
+	return l
 }

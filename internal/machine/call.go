@@ -39,6 +39,7 @@ type call struct {
 	claim    *claim
 	hooks    *hookSet
 	halt     *halt
+	failure  *workflow.Failure
 }
 
 // names returns the name and display name of the call's node.

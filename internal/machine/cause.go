@@ -11,7 +11,15 @@ import (
 const maxExcused = 100
 
 // cause follows an unsuccessful call down to the node where things first went wrong.
+// It is remembered, since each level asks the one below it more than once.
 func (c *call) cause() workflow.Failure {
+	if c.failure == nil {
+		c.failure = new(c.findCause())
+	}
+	return *c.failure
+}
+
+func (c *call) findCause() workflow.Failure {
 	at, attempt := c.node, 0
 	var inner *call
 	if last := c.lastTry(); last != nil && last.node.Phase.Unsuccessful() {

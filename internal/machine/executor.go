@@ -82,24 +82,27 @@ type release struct {
 }
 
 func (m *Machine) scheduleRelease(t *try) {
-	if gc := m.spec().PodGC; gc != nil && !m.work.Releases[t.node.ID] {
+	if gc := m.spec().PodGC; gc != nil && t.node.Type == workflow.NodePod && !m.work.Releases[t.node.ID] {
 		delay, _ := duration.Parse(gc.DeleteDelayDuration) // None, if it is not set.
 		if at := t.node.FinishedAt.Add(delay); delay > 0 && !m.passed(at) {
 			m.agenda.wake(&release{try: t}, at)
 			return
 		}
 	}
-	(&release{try: t}).advance()
+	t.requestRelease()
 }
 
-func (r *release) advance() {
-	m, n := r.try.call.m, r.try.node
+func (r *release) advance() { r.try.requestRelease() }
+
+func (t *try) requestRelease() {
+	m, n := t.call.m, t.node
 	m.out.commands = append(m.out.commands, Command{
-		Verb: Release, NodeID: n.ID, Attempt: r.try.identify(), Phase: n.Phase, Purge: m.work.Releases[n.ID],
+		Verb: Release, NodeID: n.ID, Attempt: t.identify(), Phase: n.Phase, Purge: m.work.Releases[n.ID],
 	})
 }
 
 // Released confirms a Release.
 func (m *Machine) Released(nodeID string) {
+	m.out.save = m.out.save || m.work.Releases[nodeID] && m.Phase().Final()
 	delete(m.work.Releases, nodeID)
 }

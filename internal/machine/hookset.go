@@ -140,6 +140,10 @@ func (s *hookSet) exit() *call {
 	return nil
 }
 
+func (s *hookSet) hasExit() bool {
+	return s != nil && s.plan.hooks[len(s.calls)-1].Name == hooks.Exit
+}
+
 func (s *hookSet) stop(h *halt) {
 	for _, hook := range s.fired() {
 		if h.Hard || !h.dismissal() && !hook.isExitHandler() {

@@ -71,15 +71,15 @@ func (m *Machine) reissue() {
 		note := m.work.Unlocks[id]
 		m.out.commands = append(m.out.commands, Command{Verb: Unlock, NodeID: id, Locks: note.Locks, Memo: note.Memo})
 	}
-	if m.Phase().Final() {
-		m.out = outbox{commands: m.out.commands}
-		clear(m.flying)
-		return
-	}
 	for _, id := range sortedKeys(m.work.Releases) {
 		if n := m.nodes[id]; n != nil && n.try != nil {
 			m.scheduleRelease(n.try)
 		}
+	}
+	if m.Phase().Final() {
+		m.out = outbox{commands: m.out.commands}
+		clear(m.flying)
+		return
 	}
 	if note := m.work.Locks[""]; note != nil && note.Held {
 		m.run.claim = &claim{held: true}
@@ -109,6 +109,7 @@ func (r *restorer) index(nodes map[string]*workflow.Node) error {
 		n := &node{Node: status}
 		r.m.nodes[id], r.unplaced[place{status.Name, status.BoundaryID}] = n, n
 		r.m.count(status, 1)
+		r.m.counts.bytes += weigh(status)
 	}
 	return nil
 }

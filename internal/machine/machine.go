@@ -10,6 +10,7 @@ import (
 const (
 	defaultMaxNodes     = 2_000_000
 	defaultMaxLoopItems = 1_000_000
+	defaultMaxBytes     = 1 << 30
 	defaultBatch        = 1024
 	defaultGrace        = 30 * time.Second
 	// stopMargin is how long after its grace period an attempt may still confirm its stop.
@@ -45,7 +46,9 @@ type Machine struct {
 	sleeping map[string]sleeper
 	// watching holds the calls with a hook whose expression looks beyond its own subject.
 	watching []*call
-	counts   struct{ leaves, succeeded, podsRunning int }
+	counts   struct{ leaves, succeeded, podsRunning, bytes int }
+	// followed counts the variables that the present tag has led to.
+	followed int
 
 	out outbox
 }
@@ -53,6 +56,7 @@ type Machine struct {
 func (o Options) withDefaults() Options {
 	o.MaxNodes = cmp.Or(o.MaxNodes, defaultMaxNodes)
 	o.MaxLoopItems = cmp.Or(o.MaxLoopItems, defaultMaxLoopItems)
+	o.MaxBytes = cmp.Or(o.MaxBytes, defaultMaxBytes)
 	o.Batch = cmp.Or(o.Batch, defaultBatch)
 	o.StopGrace = cmp.Or(o.StopGrace, defaultGrace)
 	o.OutputGrace = cmp.Or(o.OutputGrace, defaultGrace)

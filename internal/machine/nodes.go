@@ -86,7 +86,45 @@ func (m *Machine) create(status *workflow.Node) *node {
 	if over := len(m.nodes) - m.options.MaxNodes; over > 0 {
 		m.run.fault(fmt.Sprintf("the run has reached its limit of %d nodes", m.options.MaxNodes), over > handlerAllowance)
 	}
+	m.spend(weigh(status))
 	return n
+}
+
+// spend counts bytes against the run's limit. Exit handlers may use a quarter more.
+func (m *Machine) spend(bytes int) {
+	m.counts.bytes += bytes
+	if limit := m.options.MaxBytes; m.counts.bytes > limit {
+		m.run.fault(fmt.Sprintf("the run's inputs and outputs have reached their limit of %d bytes", limit), m.counts.bytes-limit > limit/4)
+	}
+}
+
+// weigh returns about how many bytes a node holds that its workflow can make large.
+func weigh(status *workflow.Node) int {
+	bytes := len(status.Name) + weighOutputs(status.Outputs)
+	if inputs := status.Inputs; inputs != nil {
+		bytes += weighOutputs(&workflow.Outputs{Parameters: inputs.Parameters, Artifacts: inputs.Artifacts})
+	}
+	return bytes
+}
+
+func weighOutputs(outputs *workflow.Outputs) (bytes int) {
+	if outputs == nil {
+		return 0
+	}
+	if outputs.Result != nil {
+		bytes += len(*outputs.Result)
+	}
+	for _, p := range outputs.Parameters {
+		if p.Value != nil {
+			bytes += len(*p.Value)
+		}
+	}
+	for i := range outputs.Artifacts {
+		if raw := outputs.Artifacts[i].Raw; raw != nil {
+			bytes += len(raw.Data)
+		}
+	}
+	return bytes
 }
 
 // edit returns the node's status, to be changed and saved.

@@ -58,7 +58,7 @@ func (m *Machine) Ready() Ready {
 // outstanding leaves out the commands that were overtaken before they went out.
 func (m *Machine) outstanding(out outbox) []Command {
 	commands := slices.DeleteFunc(out.commands, func(c Command) bool {
-		return c.Verb == Release && m.Phase().Final() || c.Verb == Stop && m.flying[c.NodeID] == nil
+		return c.Verb == Release && !c.Purge && m.Phase().Final() || c.Verb == Stop && m.flying[c.NodeID] == nil
 	})
 	commands = slices.Grow(commands, len(out.starts))
 	for _, a := range out.starts {

@@ -20,6 +20,7 @@ func Retry(wf *workflow.Workflow, frozen *workflow.Resolved, options Options) (*
 	status, state := &retried.Status, retried.Status.Settle
 	status.StoredTemplates = merged(wf.Status.StoredTemplates, frozen.Templates)
 	status.Outputs, status.Nodes, state.Generation = wf.Status.Outputs, wf.Status.Nodes, old.Generation+1
+	state.Locks = old.Locks
 
 	// The tree is read with the new spec, so what that has no place for is left out.
 	previous, _ := decodeWork(old)

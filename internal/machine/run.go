@@ -3,6 +3,7 @@ package machine
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -89,6 +90,7 @@ func (r *run) start() error {
 	r.measure()
 	m.agenda.wake(r, r.deadline())
 	m.agenda.poke(m.root)
+	m.agenda.poke(r)
 	m.agenda.reopen()
 	return nil
 }
@@ -169,7 +171,8 @@ func (r *run) verdict() (workflow.Phase, string) {
 		return root.Phase, root.Message
 	case exit != nil && exit.node != nil && exit.node.Phase.Unsuccessful():
 		return exit.node.Phase, cmp.Or(exit.node.Message, "the exit handler failed")
-	case r.halt != nil && r.halt.Hard:
+	case r.halt != nil && r.halt.Hard && exit == nil && r.m.root.hooks.hasExit():
+		// The handler may have been due, and was never run.
 		return r.halt.Phase, r.halt.Message
 	}
 	return workflow.Succeeded, ""
@@ -189,7 +192,8 @@ func (r *run) finish(phase workflow.Phase, message string) {
 		m.dropClaim(r.claim, nil)
 	}
 	conclude(&m.wf.Status, &m.state, phase, message, m.now)
-	m.work.Releases = nil
+	// The run's clean-up releases what is left, but would spare an attempt that has to be purged.
+	maps.DeleteFunc(m.work.Releases, func(_ string, purge bool) bool { return !purge })
 	clear(m.inquiry.blocked)
 	r.measure()
 	m.out.save = true

@@ -11,8 +11,11 @@ import (
 	"github.com/settle/settle/workflow"
 )
 
-// maxIndirection bounds variables whose text names other variables.
-const maxIndirection = 16
+// Variables whose text names other variables are followed this deep, and this often for one tag.
+const (
+	maxIndirection = 16
+	maxFollowed    = 10_000
+)
 
 // scope resolves the variables of one piece of text, straight from the tree.
 type scope struct {
@@ -69,10 +72,19 @@ func (s *scope) render(text string) (string, error) {
 	return parsed.Render(s, expression.Plain)
 }
 
+// mayFollow counts one more variable whose text is looked into.
+func (s *scope) mayFollow(depth int) bool {
+	if s.depth == 0 {
+		s.m.followed = 0
+	}
+	s.m.followed++
+	return s.depth < depth && s.m.followed <= maxFollowed
+}
+
 // indirect is the value of a variable that stands for the author's text.
 func (s *scope) indirect(text string) expression.Value {
-	if s.depth >= maxIndirection {
-		return expression.Value{Err: errors.New("its value refers to itself")}
+	if !s.mayFollow(maxIndirection) {
+		return expression.Value{Err: errors.New("its value refers to itself, or to too many others")}
 	}
 	inner := *s
 	inner.depth++
@@ -217,7 +229,7 @@ func (s *scope) input(name string) (expression.Value, bool) {
 
 func (s *scope) inputIsAuthored(input *workflow.Parameter) bool {
 	declared := s.try.call.template.Inputs.Parameter(input.Name)
-	if !strings.Contains(*input.Value, "$") || declared == nil || s.depth > maxDepth {
+	if !strings.Contains(*input.Value, "$") || declared == nil || !s.mayFollow(maxDepth) {
 		return false
 	}
 	written, in := s.try.source(declared)

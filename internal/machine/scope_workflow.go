@@ -36,6 +36,8 @@ func (s *scope) workflowVariable(name string) (expression.Value, bool) {
 		return formatTime(cmp.Or(m.wf.CreationTimestamp.Time, m.wf.Status.StartedAt.Time, m.now).UTC(), key)
 	case "outputs":
 		return m.globalOutput(key)
+	case "serviceAccountName":
+		return s.indirect(m.spec().ServiceAccountName), key == ""
 	}
 	return m.runVariable(name)
 }
@@ -50,8 +52,6 @@ func (m *Machine) runVariable(name string) (expression.Value, bool) {
 		return text(cmp.Or(string(m.wf.UID), m.state.RunID))
 	case "mainEntrypoint":
 		return text(m.spec().Entrypoint)
-	case "serviceAccountName":
-		return (&scope{m: m, depth: maxIndirection - 1}).serviceAccount(), true
 	case "priority":
 		return text(strconv.Itoa(int(*cmp.Or(m.spec().Priority, new(int32)))))
 	case "status":
@@ -64,14 +64,6 @@ func (m *Machine) runVariable(name string) (expression.Value, bool) {
 		return text(m.failures())
 	}
 	return unknown()
-}
-
-func (s *scope) serviceAccount() expression.Value {
-	written := s.m.spec().ServiceAccountName
-	if strings.Contains(written, "serviceAccountName") {
-		return expression.Value{Text: written}
-	}
-	return s.indirect(written)
 }
 
 func seconds(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', 6, 64) }

@@ -102,6 +102,7 @@ func (t *task) openLoop(head *call) error {
 	if t.body.steps != nil {
 		group := m.edit(t.parent())
 		group.Inputs = withParameter(group.Inputs, stored)
+		m.spend(len(*stored.Value))
 		return nil
 	}
 	status := head.draft(workflow.NodeTaskGroup, workflow.Running)

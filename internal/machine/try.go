@@ -83,6 +83,7 @@ func (t *try) finish(phase workflow.Phase, message string, outputs *workflow.Out
 		m.agenda.wake(t.suspend, noTime)
 	}
 	t.attempt, t.suspend = nil, nil
+	m.spend(weighOutputs(outputs))
 	m.export(outputs)
 	t.measure()
 	m.agenda.poke(t.call)
