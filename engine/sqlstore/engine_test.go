@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strconv"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -95,7 +96,7 @@ func (p *pods) Observe(_ context.Context, _ *engine.Run, attempts []*engine.Atte
 		if _, err := fmt.Sscanf(a.Template.Container.Command[0], "takes %ds, fails %d", &seconds, &failures); err != nil {
 			return nil, err
 		}
-		report := taskresult.Report{NodeID: a.NodeID, Stage: taskresult.Ended, Phase: workflow.Succeeded, Outputs: &workflow.Outputs{Result: &a.NodeName}}
+		report := taskresult.Report{NodeID: a.NodeID, Stage: taskresult.Ended, Phase: workflow.Succeeded, Outputs: &workflow.Outputs{Result: new(strconv.Quote(a.NodeName))}}
 		switch since, exists := p.live[a.NodeName]; {
 		case !exists:
 			report = taskresult.Report{NodeID: a.NodeID, Stage: taskresult.Absent}
