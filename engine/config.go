@@ -77,8 +77,11 @@ type Limits struct {
 	// Launches is how many calls may be starting or releasing attempts at once: in an Engine, or
 	// in one pass of a Reconciler. With 1, a pass stays on its caller's goroutine. The default is 32.
 	Launches int
-	// Nodes bounds the nodes of a run, and LoopItems the items of one loop.
+	// Nodes bounds the nodes of a run, and LoopItems the items of one loop. The defaults are two
+	// million and one million.
 	Nodes, LoopItems int
+	// Bytes bounds the size of the values that a run holds. The default is 1 GiB.
+	Bytes int
 }
 
 // Timeouts bound the waits on infrastructure. Zero fields take their defaults.
@@ -91,7 +94,8 @@ type Timeouts struct {
 	Lookup time.Duration
 	// Stop is the grace period of an attempt whose executor names none. The default is 30 seconds.
 	Stop time.Duration
-	// Outputs is how long the outputs of an attempt that has ended may be unreadable.
+	// Outputs is how long the outputs of an attempt that has ended may be unreadable. The default is
+	// 30 seconds.
 	Outputs time.Duration
 	// Cleanup is how long to try releasing what a finished run holds. The default is 10 minutes.
 	Cleanup time.Duration
@@ -117,7 +121,7 @@ type Timeouts struct {
 // withDefaults fills in the config, or says what is wrong with it.
 func (c Config) withDefaults() (Config, error) {
 	var problems []error
-	if l := c.Limits; min(l.Runs, l.Launches, l.Nodes, l.LoopItems) < 0 {
+	if l := c.Limits; min(l.Runs, l.Launches, l.Nodes, l.LoopItems, l.Bytes) < 0 {
 		problems = append(problems, errors.New("engine: Config.Limits has a negative field"))
 	}
 	c.Limits.Launches = cmp.Or(c.Limits.Launches, 32)

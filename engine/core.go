@@ -60,6 +60,7 @@ func (c *core) machineOptions() machine.Options {
 	return machine.Options{
 		MaxNodes:     c.Limits.Nodes,
 		MaxLoopItems: c.Limits.LoopItems,
+		MaxBytes:     c.Limits.Bytes,
 		Batch:        c.batch,
 		StopGrace:    c.Timeouts.Stop,
 		OutputGrace:  c.Timeouts.Outputs,

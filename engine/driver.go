@@ -97,6 +97,7 @@ type loadedRun struct {
 	observer
 	agenda
 	questions
+	locking
 	ending
 }
 
@@ -128,7 +129,8 @@ func (d *driver) adopt(wf *workflow.Workflow, m *machine.Machine) {
 	}
 	d.run.Store, d.run.Owner = d.storeID, d.owner
 	d.specChanged = wf.Status.Condition(workflow.ConditionSpecChanged).Status == metav1.ConditionTrue
-	d.news.urgent, d.everything, d.recalled = true, true, d.nodes == 0
+	d.news.urgent, d.everything, d.loaded = true, true, wf.Status.Nodes
+	d.recallLocks()
 }
 
 func (c *core) runOf(wf *workflow.Workflow, m *machine.Machine) *Run {
@@ -230,7 +232,7 @@ func (d *driver) advance(ctx context.Context) error {
 	}
 	// This comes after the step, so that a workflow's own timeout wins a tie.
 	d.reviewRefusals(now)
-	return nil
+	return d.pruneLocks(ctx, now)
 }
 
 // stepAt is when the machine has to step, short of urgent news.
@@ -245,6 +247,9 @@ func (d *driver) stepAt() time.Time {
 func (d *driver) step(ctx context.Context) error {
 	now := d.Now()
 	for asked := d.m.Step(now); len(asked) > 0; asked = d.m.Step(now) {
+		if err := d.noteLocks(ctx, asked); err != nil {
+			return err
+		}
 		for _, question := range asked {
 			if err := d.answer(ctx, question, now); err != nil {
 				return err
@@ -278,6 +283,7 @@ func (d *driver) step(ctx context.Context) error {
 func (d *driver) revise(ready *machine.Ready) revision {
 	wf := *d.wf
 	wf.Status = ready.Workflow.Status
+	wf.Status.Settle = d.withLocks(wf.Status.Settle)
 	if ready.Definition {
 		wf.Labels = overlay(wf.Labels, ready.Workflow.Labels)
 		wf.Annotations = overlay(wf.Annotations, ready.Workflow.Annotations)
@@ -351,9 +357,9 @@ func (d *driver) nextRound(now time.Time) time.Time {
 	case d.news.urgent:
 		return now
 	case d.final():
-		return d.unlockAt
+		return earliest(d.unlockAt, d.delayed.nextAt())
 	case len(d.again) > 0:
 		return now
 	}
-	return earliest(d.stepAt(), d.observeAt, d.recheckAt, d.unlockAt, d.agenda.nextAt())
+	return earliest(d.stepAt(), d.observeAt, d.recheckAt, d.unlockAt, d.pruneAt, d.gateAt, d.reviewAt, d.delayed.nextAt())
 }

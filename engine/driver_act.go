@@ -58,15 +58,9 @@ type agenda struct {
 	launches map[string]*effect
 	// unborn has the attempts that were stopped before their launch, until they are released.
 	unborn map[string]bool
+	// purges has the attempts that did not confirm their stop, until they are released.
+	purges map[string]bool
 	refusals
-}
-
-func (a *agenda) nextAt() time.Time {
-	next := earliest(a.gateAt, a.reviewAt)
-	if len(a.delayed) > 0 {
-		return earliest(next, a.delayed[0].notBefore)
-	}
-	return next
 }
 
 // untried reports whether an attempt surely does not exist yet.
@@ -87,11 +81,17 @@ func (d *driver) accept(ctx context.Context, commands []machine.Command, now tim
 			continue
 		}
 		e := &effect{
-			inherited: !d.recalled, verb: command.Verb, attempt: attemptOf(d.run, command.Attempt), kind: command.Attempt.Type,
+			inherited: d.loaded[command.NodeID] != nil, verb: command.Verb, attempt: attemptOf(d.run, command.Attempt), kind: command.Attempt.Type,
 			phase: command.Phase, purge: command.Purge,
 		}
 		if launch := d.busy[e.nodeID()]; launch != nil && launch.verb == machine.Start && e.verb != machine.Start {
 			launch.calledOff.Store(true)
+		}
+		if e.purge {
+			if d.purges == nil {
+				d.purges = map[string]bool{}
+			}
+			d.purges[command.NodeID] = true
 		}
 		d.schedule(e)
 	}
@@ -110,7 +110,7 @@ func (d *driver) inProcess(ctx context.Context, command *machine.Command, now ti
 		d.again = append(d.again, id)
 	case command.Verb == machine.Release:
 		_ = runner.Release(ctx, Release{Run: d.run, Attempt: &Attempt{NodeID: id}})
-		d.m.Released(id)
+		d.confirmRelease(id)
 	case !d.draining:
 		_ = runner.Start(ctx, attemptOf(d.run, command.Attempt))
 		d.m.Launched(id)
@@ -131,7 +131,7 @@ func (d *driver) shortCut(command *machine.Command) bool {
 		d.m.Observe(taskresult.Report{NodeID: id, Stage: taskresult.Absent})
 	case command.Verb == machine.Release && d.unborn[id]:
 		delete(d.unborn, id)
-		d.m.Released(id)
+		d.confirmRelease(id)
 	default:
 		return false
 	}
@@ -169,7 +169,7 @@ func (d *driver) resume(now time.Time, changed []string) {
 	if hurried {
 		heap.Init(&d.delayed)
 	}
-	for len(d.delayed) > 0 && reached(d.delayed[0].notBefore, now) {
+	for reached(d.delayed.nextAt(), now) {
 		d.schedule(heap.Pop(&d.delayed).(*effect))
 	}
 }
@@ -200,7 +200,7 @@ func (d *driver) pickEffect(now time.Time) *effect {
 	if d.chores.len() > 0 {
 		return d.chores.pop()
 	}
-	if d.m == nil || d.final() {
+	if d.m == nil || d.concluding {
 		return nil
 	}
 	for _, queue := range []*fifo[*effect]{&d.stops, &d.releases, &d.starts} {
@@ -233,7 +233,8 @@ func (d *driver) wanted(e *effect) bool {
 		attempt := d.m.Attempt(e.nodeID())
 		return attempt != nil && attempt.Template != nil
 	}
-	return true
+	// The release of a whole run covers its attempts, but purges none.
+	return e.purge || !d.final()
 }
 
 func (d *driver) forget(e *effect) {
@@ -284,7 +285,7 @@ func (d *driver) finish(e *effect, now time.Time) {
 		}
 		return
 	}
-	if run := e.attempt.Run; d.m == nil || run.ID != d.run.ID || run.Generation != d.run.Generation {
+	if run := e.attempt.Run; d.m == nil || d.concluding || run.ID != d.run.ID || run.Generation != d.run.Generation {
 		return
 	}
 	for _, next := range e.then {
@@ -331,12 +332,25 @@ func (d *driver) confirm(e *effect, now time.Time) {
 		d.delay(e, now)
 	default:
 		// What could not be released is tried once more with the whole run.
-		d.m.Released(id)
+		d.confirmRelease(id)
 	}
+}
+
+func (d *driver) confirmRelease(nodeID string) {
+	d.m.Released(nodeID)
+	delete(d.purges, nodeID)
+	d.news.urgent = d.news.urgent || d.final()
 }
 
 // effectHeap orders effects by when they may be tried again.
 type effectHeap []*effect
+
+func (h effectHeap) nextAt() time.Time {
+	if len(h) == 0 {
+		return time.Time{}
+	}
+	return h[0].notBefore
+}
 
 func (h effectHeap) Len() int           { return len(h) }
 func (h effectHeap) Less(i, j int) bool { return h[i].notBefore.Before(h[j].notBefore) }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -33,9 +32,6 @@ type questions struct {
 
 	// failing is set while lookups fail.
 	failing *failingLookup
-
-	unlocks  fifo[*unlocking]
-	unlockAt time.Time
 }
 
 type waitID struct {
@@ -50,11 +46,6 @@ type failingLookup struct {
 	rounds int
 	// again says that one has failed since the last recheck.
 	again bool
-}
-
-type unlocking struct {
-	machine.Command
-	failures int
 }
 
 // recheck has the machine ask again, if there is reason to.
@@ -246,78 +237,6 @@ func (c *core) quota(wf *workflow.Workflow) shared.Quota {
 	}
 	key, limit := c.RunLimit(wf)
 	return shared.Quota{Key: key, Limit: max(limit, 0)}
-}
-
-func (d *driver) mayUse(lock machine.Lock) bool {
-	return d.CrossNamespaceLocks || lock.Namespace == d.key.Namespace
-}
-
-func (d *driver) limitOf(ctx context.Context, lock machine.Lock) (int, error) {
-	if !d.mayUse(lock) {
-		return 0, fmt.Errorf("lock %s is outside the workflow's namespace, which needs Config.CrossNamespaceLocks", lock)
-	}
-	if lock.Key == "" {
-		return 1, nil
-	}
-	configMap, err := d.Source.ConfigMap(ctx, Key{lock.Namespace, lock.Name})
-	if err != nil {
-		return 0, fmt.Errorf("semaphore %s: %w", lock, err)
-	}
-	value := configMapValue(configMap, lock.Key)
-	if value == nil {
-		return 0, fmt.Errorf("semaphore %s: the ConfigMap has no such key", lock)
-	}
-	limit, err := strconv.Atoi(strings.TrimSpace(*value))
-	if err != nil || limit < 0 {
-		return 0, fmt.Errorf("semaphore %s: the limit is not a whole number of 0 or more", lock)
-	}
-	return limit, nil
-}
-
-// unlock carries out the Unlock commands. They stay in the loop, because the machine may ask for the
-// same locks next.
-func (d *driver) unlock(ctx context.Context, now time.Time) {
-	if d.unlockAt.After(now) {
-		return
-	}
-	for d.unlockAt = (time.Time{}); d.unlocks.len() > 0; d.unlocks.pop() {
-		u := d.unlocks.peek()
-		if err := d.call(ctx, "Records", func(ctx context.Context) error { return d.release(ctx, u, now) }); err != nil {
-			if u.failures++; u.failures == 1 {
-				d.Logger.Warn("cannot unlock or memoize", "run", d.key.String(), "node", u.NodeID, "error", err)
-			}
-			d.unlockAt = now.Add(d.dice.backoff(u.failures, retryLimit))
-			return
-		}
-		d.m.Unlocked(u.NodeID)
-		d.news.urgent = true
-	}
-}
-
-func (d *driver) release(ctx context.Context, u *unlocking, now time.Time) error {
-	if d.table == nil {
-		return nil
-	}
-	// A cache entry is not worth holding a lock for.
-	const memoTries = 5
-	if u.Memo != nil && u.failures < memoTries {
-		if err := d.table.Memoize(ctx, d.key.Namespace, u.Memo); err != nil {
-			return err
-		}
-		u.Memo = nil
-	}
-	var locks []machine.Lock
-	for _, lock := range u.Locks {
-		if d.mayUse(lock) {
-			locks = append(locks, lock)
-		}
-	}
-	if len(locks) == 0 {
-		return nil
-	}
-	wake, err := d.table.Release(ctx, now, d.party(), u.NodeID, locks)
-	d.wakeAll(wake)
-	return err
 }
 
 func (c *core) wakeAll(runs []shared.Run) {

@@ -4,20 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
+	"github.com/settle/settle/engine/internal/shared"
 	"github.com/settle/settle/internal/machine"
 	"github.com/settle/settle/workflow"
 )
-
-// conditionAbandoned marks a run that was ended without stopping its attempts, so that its clean-up
-// has to purge them.
-const conditionAbandoned workflow.ConditionType = "Abandoned"
-
-const tooLargeMessage = "the run has grown too large to store: run it on an Engine with the SQL store (engine/sqlstore), or split it"
 
 // ending is a driver's notes on a run that has its final phase.
 type ending struct {
@@ -98,7 +90,7 @@ func expiry(wf *workflow.Workflow) time.Time {
 // conclude releases what a final run holds, then calls OnComplete, and stores that it has.
 func (d *driver) conclude(ctx context.Context) error {
 	now := d.Now()
-	if !d.concluding && d.m != nil && (d.news.urgent || d.unlocks.len() > 0 && !d.unlockOverdue(now)) {
+	if !d.concluding && d.m != nil && (d.news.urgent || len(d.purges) > 0 || d.unlocks.len() > 0 && !d.unlockOverdue(now)) {
 		return nil
 	}
 	d.concluding = true
@@ -180,25 +172,33 @@ func (d *driver) cleanup() *chore {
 	if d.fenced {
 		d.abandonCalls(d.run.ID)
 	}
-	admitted := d.machineOptions().Admission && wf.Status.Settle != nil && wf.Status.Settle.CleanupDue
-	if d.run.ID == "" || d.Executor == nil && !admitted {
+	queued := !cleaned(wf) && (d.machineOptions().Admission || len(d.named) > 0)
+	if d.run.ID == "" || d.Executor == nil && !queued {
 		done()
 		return nil
 	}
-	party := d.party()
+	party, locks := d.party(), d.named
 	return &chore{
 		name: "clean-up", bounded: true, done: done,
 		transient: func(err error) bool { return deleting || asWait(err) != nil },
 		do: func(ctx context.Context) error {
 			var left error
-			if admitted {
-				wake, err := d.table.Leave(ctx, d.Now(), party, d.quota(wf))
-				d.wakeAll(wake)
-				left = recordsError(err)
+			if queued {
+				left = recordsError(d.vacate(ctx, wf, party, locks))
 			}
 			return errors.Join(left, d.executorFor(workflow.NodePod).Release(ctx, release))
 		},
 	}
+}
+
+// vacate frees the place of a run that has ended, and whatever it still has of those locks.
+func (c *core) vacate(ctx context.Context, wf *workflow.Workflow, party shared.Run, locks []machine.Lock) error {
+	wake, err := c.table.Prune(ctx, c.Now(), party, locks, func(string) bool { return false }, func() error { return nil })
+	if c.wakeAll(wake); err == nil && c.machineOptions().Admission {
+		wake, err = c.table.Leave(ctx, c.Now(), party, c.quota(wf))
+		c.wakeAll(wake)
+	}
+	return err
 }
 
 // abandonCalls cancels and forgets a run's Go functions and HTTP requests.
@@ -219,88 +219,4 @@ func (d *driver) callback() *chore {
 			return d.OnComplete(context.WithValue(ctx, completing{}, d.key), wf.DeepCopy())
 		},
 	}
-}
-
-// abandon ends the run from outside its machine, with the most that can be saved.
-func (d *driver) abandon(ctx context.Context, phase workflow.Phase, message string) error {
-	stored, err := d.keeper.stored(ctx)
-	if err != nil {
-		return err
-	}
-	from := stored.Status.Phase
-	if d.adopt(stored, nil); from.Final() {
-		return nil
-	}
-	for shed := range shedAll + 1 {
-		var r revision
-		if err = d.guard("ending the run", func() error { r = d.failed(stored, phase, message, shed); return nil }); err != nil {
-			continue
-		}
-		nodes := withChanges(stored.Status.Nodes, r)
-		if err = d.save(ctx, r); err == nil {
-			d.remains = nodes
-			d.publish(ctx, from, &machine.Ready{Changes: changesOf(stored, r.nodes)})
-		}
-		if !errors.Is(err, ErrTooLarge) {
-			break
-		}
-	}
-	return err
-}
-
-// How much of its status an abandoned run gives up in order to fit.
-const (
-	shedNothing = iota
-	shedNodes
-	shedAll
-)
-
-func (d *driver) failed(stored *workflow.Workflow, phase workflow.Phase, message string, shed int) revision {
-	wf, limit := *stored, 16<<10
-	wf.Status.Malformed = nil
-	var r revision
-	if shed >= shedNodes {
-		r.removed, limit = slices.Sorted(maps.Keys(wf.Status.Nodes)), 1<<10
-		wf.Status.Nodes, wf.Status.TaskResultsCompletionStatus, wf.Status.Outputs = nil, nil, nil
-		if s := wf.Status.Settle; s != nil {
-			wf.Status.Settle = &workflow.State{Version: s.Version, RunID: s.RunID, Generation: s.Generation, SpecHash: s.SpecHash}
-		}
-	}
-	if shed >= shedAll {
-		r.definition = true
-		wf.Status.StoredSpec, wf.Status.StoredTemplates, wf.Status.Conditions = nil, nil, nil
-	}
-	if len(message) > limit {
-		message = strings.ToValidUTF8(message[:limit], "") + "…"
-	}
-	r.wf, r.nodes = machine.Fail(&wf, phase, message, d.Now())
-	setCondition(&r.wf.Status, conditionAbandoned, len(stored.Status.Nodes) > 0, "the attempts in flight are deleted, and their outcomes not recorded")
-	return r
-}
-
-// withChanges returns the nodes as the revision leaves them.
-func withChanges(nodes map[string]*workflow.Node, r revision) map[string]*workflow.Node {
-	if len(r.nodes)+len(r.removed) == 0 {
-		return nodes
-	}
-	changed := make(map[string]*workflow.Node, len(nodes))
-	maps.Copy(changed, nodes)
-	for _, id := range r.removed {
-		delete(changed, id)
-	}
-	for _, node := range r.nodes {
-		changed[node.ID] = node
-	}
-	return changed
-}
-
-func changesOf(before *workflow.Workflow, nodes []*workflow.Node) []machine.Change {
-	changes := make([]machine.Change, len(nodes))
-	for i, node := range nodes {
-		changes[i].Node = node
-		if old := before.Status.Nodes[node.ID]; old != nil {
-			changes[i].From = old.Phase
-		}
-	}
-	return changes
 }

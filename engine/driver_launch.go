@@ -30,18 +30,19 @@ type refusals struct {
 	// reviewAt is the first time at which some wait reaches its bound.
 	reviewAt   time.Time
 	launchedAt time.Time
-	// recalled says that the commands of the loaded run have all been accepted.
-	recalled bool
+	// loaded are the nodes of the loaded run, until its outstanding commands have been accepted.
+	loaded map[string]*workflow.Node
 }
 
 // recallRefusals takes over the bounds that an earlier driver set, so that a restart resets none.
 func (d *driver) recallRefusals() {
-	recalled := d.recalled
-	if d.recalled = true; recalled || len(d.launches) == 0 {
+	loaded := d.loaded
+	if d.loaded = nil; len(loaded) == 0 || len(d.launches) == 0 {
 		return
 	}
 	for _, wait := range d.m.Waits() {
-		if e := d.launches[wait.NodeID]; e != nil && wait.Reason == workflow.WaitLaunch && wait.Message != "" && !wait.Until.IsZero() {
+		e, node := d.launches[wait.NodeID], loaded[wait.NodeID]
+		if e != nil && node != nil && node.Message != "" && wait.Reason == workflow.WaitLaunch && !wait.Until.IsZero() {
 			e.refusal = &refusal{why: wait.Message, until: wait.Until.Time}
 		}
 	}

@@ -191,6 +191,8 @@ func TestTerminateEndsARunThatCannotBeStopped(t *testing.T) {
 			require.NoError(t, eng.Terminate(t.Context(), key))
 			assert.Contains(t, shown(t, ends(t, eng, key, workflow.Failed), "a").Message, "stop unconfirmed")
 			assert.Equal(t, 35*time.Second, time.Since(began))
+			pass(11 * time.Minute)
+			assert.Zero(t, w.existing(), "what is left of the attempt is purged")
 		})
 	}
 }

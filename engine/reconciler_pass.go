@@ -201,7 +201,7 @@ func (o *object) loop(ctx context.Context) (Result, error) {
 		if budget == 0 || now.After(deadline) {
 			break
 		}
-		if next := o.nextRound(now); budget == before && !reached(next, now) && (o.concluding || !o.final() || o.unlocks.len() > 0) {
+		if next := o.nextRound(now); budget == before && !reached(next, now) {
 			if next.IsZero() {
 				return Result{}, nil
 			}

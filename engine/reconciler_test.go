@@ -300,6 +300,36 @@ func TestTenantsStayApart(t *testing.T) {
 	})
 }
 
+func TestLockWhoseSaveWasLostIsGivenBack(t *testing.T) {
+	const locked = "\n  synchronization: {mutexes: [{name: m}]}" + onePod
+	for name, edit := range map[string]func(*workflow.Workflow){
+		"suspended":  func(wf *workflow.Workflow) { wf.Spec.Suspend = new(true) },
+		"terminated": func(wf *workflow.Workflow) { wf.Spec.Shutdown = workflow.ShutdownTerminate },
+	} {
+		bubble(t, name, func(t *testing.T) {
+			w := newWorld()
+			reconcile := amnesiac(t, engine.Config{Executor: w, Records: engine.NewMemoryRecords()})
+			r := newResource(t, flow(t, "w", `
+  templates:
+  - {name: main, synchronization: {mutexes: [{name: m}]}, container: {image: busybox, args: [1m, Succeeded]}}`))
+			_, err := reconcile(t.Context(), r.get(), func(ctx context.Context, wf *workflow.Workflow) error {
+				if len(wf.Status.Nodes) > 0 {
+					return errDown
+				}
+				return r.save(ctx, wf)
+			})
+			require.ErrorIs(t, err, errDown)
+			next := newResource(t, flow(t, "next", locked))
+			next.once(reconcile)
+			require.Zero(t, w.running(), "the lock was taken")
+
+			r.edit(edit)
+			r.once(reconcile)
+			assert.Equal(t, workflow.Succeeded, next.finish(reconcile).Status.Phase)
+		})
+	}
+}
+
 // control drives a resource as a controller does: on each change that Watch names, and on time.
 func (r *resource) control(reconciler *engine.Reconciler) *workflow.Workflow {
 	queue := make(chan struct{}, 1)
