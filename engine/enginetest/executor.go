@@ -137,12 +137,13 @@ func (c *executorCase) stop() {
 	for range 2 {
 		c.call("Stop", func(ctx context.Context) error { return c.Executor.Stop(ctx, stopped) })
 	}
-	report := c.awaitReport(stopped, "to stop", func(r taskresult.Report) bool { return r.Stage == taskresult.Ended || gone(r) })
+	over := func(r taskresult.Report) bool { return r.Stage == taskresult.Ended || gone(r) }
+	report := c.awaitReport(stopped, "to stop", over)
 	assert.False(c.t, report.Phase == workflow.Succeeded && report.Disrupted == "", "a stopped attempt has not succeeded")
 	c.awaitRunning(spared)
 
 	c.release(engine.Release{Run: run, Phase: workflow.Failed, Purge: true})
-	c.awaitGone(spared)
+	c.awaitReport(spared, "to end with its run", over)
 }
 
 func (c *executorCase) releaseTouchesOneRun() {

@@ -1,0 +1,260 @@
+package enginetest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/k8sexec"
+	"github.com/settle/settle/k8sexec/fake"
+	"github.com/settle/settle/workflow"
+)
+
+const (
+	// taskTime is how long a pod or a request takes by default. It lets a test act during one.
+	taskTime = time.Second
+	// idleLimit is how long a run may do nothing, beyond its longest mock, before it counts as stuck.
+	idleLimit = 24 * time.Hour
+)
+
+// runner is one run of a test, inside its bubble.
+type runner struct {
+	test    *Test
+	subject *subject
+	cluster *fake.Cluster
+	engine  *engine.Engine
+	key     engine.Key
+	result  *Result
+	// changed has a value if there has been an event since it was last read.
+	changed chan struct{}
+	// failures are those of the test's own actions.
+	failures []error
+	reacted  map[int]bool
+
+	mu       sync.Mutex
+	answered map[int]bool
+	// begun are the nodes that have started to run, and await the test's reaction.
+	begun []*record
+}
+
+func newRunner(test *Test, s *subject) *runner {
+	cluster := fake.NewCluster(fake.Config{Duration: taskTime})
+	for _, m := range test.mocks {
+		cluster.On(m.selector, m.outcome)
+	}
+	return &runner{
+		test: test, subject: s, cluster: cluster, changed: make(chan struct{}, 1),
+		reacted: map[int]bool{}, answered: map[int]bool{},
+		result: &Result{failer: test.failer, cluster: cluster, history: newHistory(s.original)},
+	}
+}
+
+func (r *runner) engineConfig() engine.Config {
+	kubernetes := r.test.Kubernetes
+	kubernetes.Resources = r.cluster.Resources()
+	if kubernetes.Artifacts == nil {
+		kubernetes.Artifacts = &k8sexec.ArtifactRepository{S3: workflow.S3Artifact{Endpoint: "s3.invalid", Bucket: "artifacts", UseSDKCreds: true}}
+	}
+	if kubernetes.LookupEntrypoint == nil {
+		kubernetes.LookupEntrypoint = func(context.Context, string) ([]string, []string, error) {
+			return []string{"entrypoint"}, nil, nil
+		}
+	}
+	config := r.test.Engine
+	config.Executor = executor{k8sexec.New(r.cluster.Client(), kubernetes), r}
+	config.HTTPClient, config.Store, config.Source = &http.Client{Transport: r}, nil, r.subject
+	config.OnEvent = r.onEvent
+	return config
+}
+
+func (r *runner) run(ctx context.Context) (err error) {
+	if r.engine, err = engine.New(r.engineConfig()); err != nil {
+		return err
+	}
+	// Submitting first gives the run its name. Run then takes it up.
+	submitted, err := r.engine.Submit(ctx, r.subject.wf)
+	if err != nil {
+		return err
+	}
+	r.key, r.subject.wf.Name = engine.KeyOf(submitted), submitted.Name
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		r.result.Workflow, err = r.engine.Run(ctx, r.subject.wf)
+	}()
+	idle := idleLimit
+	for _, m := range r.test.mocks {
+		if m.outcome.Duration != fake.Forever {
+			idle = max(idle, idleLimit+m.outcome.Duration)
+		}
+	}
+	for {
+		select {
+		case <-done:
+			return err
+		case <-r.changed:
+			r.react(ctx)
+		case <-time.After(idle):
+			r.endIfStuck(ctx)
+		}
+	}
+}
+
+func (r *runner) onEvent(event engine.Event) {
+	r.mu.Lock()
+	if e, ok := event.(engine.NodeEvent); ok {
+		if node := r.result.history.add(e); e.Node.Phase == workflow.Running {
+			r.begun = append(r.begun, node)
+		}
+	}
+	r.mu.Unlock()
+	select {
+	case r.changed <- struct{}{}:
+	default:
+	}
+	if r.test.Engine.OnEvent != nil {
+		r.test.Engine.OnEvent(event)
+	}
+}
+
+// react carries out the first reaction to each node that has begun.
+func (r *runner) react(ctx context.Context) {
+	type action struct {
+		reaction int
+		node     string
+	}
+	var actions []action
+	r.mu.Lock()
+	for _, node := range r.begun {
+		if i := slices.IndexFunc(r.test.reactions, func(re reaction) bool { return re.appliesTo(node) }); i >= 0 {
+			actions = append(actions, action{i, node.ID})
+		}
+	}
+	r.begun = nil
+	r.mu.Unlock()
+
+	for _, a := range actions {
+		re := r.test.reactions[a.reaction]
+		if re.decision == nil && r.reacted[a.reaction] {
+			continue
+		}
+		r.reacted[a.reaction] = true
+		if err := re.carryOut(ctx, r.engine, r.key, a.node); err != nil {
+			r.failures = append(r.failures, fmt.Errorf("%s failed: %w", re, err))
+			r.terminate(ctx)
+		}
+	}
+}
+
+func (re reaction) appliesTo(node *record) bool {
+	return (re.decision == nil || node.Type == workflow.NodeSuspend) && node.role != grouping && node.role != retrying &&
+		re.selector.Matches(&node.attempt)
+}
+
+func (re reaction) carryOut(ctx context.Context, eng *engine.Engine, key engine.Key, node string) error {
+	switch re.shutdown {
+	case workflow.ShutdownStop:
+		return eng.Stop(ctx, key)
+	case workflow.ShutdownTerminate:
+		return eng.Terminate(ctx, key)
+	}
+	decision := *re.decision
+	decision.Node = node
+	return eng.Decide(ctx, key, decision)
+}
+
+func (re reaction) String() string {
+	if re.decision != nil {
+		return fmt.Sprint("the decision on ", re.selector)
+	}
+	return fmt.Sprintf("the %s during %s", re.shutdown, re.selector)
+}
+
+// endIfStuck terminates an idle run, unless one of its waits has an end.
+func (r *runner) endIfStuck(ctx context.Context) {
+	waits, err := r.engine.Explain(ctx, r.key)
+	if err == nil && slices.ContainsFunc(waits, func(w workflow.Wait) bool { return w.Until.After(time.Now()) }) {
+		return
+	}
+	var text strings.Builder
+	for _, w := range waits {
+		fmt.Fprintf(&text, "\n  %s %s %s", w.Reason, w.Task, w.Message)
+	}
+	r.failures = append(r.failures, errors.Join(err, fmt.Errorf("the run was terminated, because it would wait for ever for:%s", text.String())))
+	r.terminate(ctx)
+}
+
+func (r *runner) terminate(ctx context.Context) {
+	if err := r.engine.Terminate(ctx, r.key); err != nil && !errors.Is(err, engine.ErrFinished) {
+		r.failures = append(r.failures, err)
+	}
+}
+
+// RoundTrip answers the request of an http template.
+func (r *runner) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Body != nil {
+		defer request.Body.Close()
+	}
+	answer, attempt := response{status: http.StatusOK}, r.asWritten(engine.AttemptFrom(request.Context()))
+	if i := slices.IndexFunc(r.test.responses, func(re response) bool { return re.selector.Matches(attempt) }); i >= 0 {
+		answer = r.test.responses[i]
+		r.mu.Lock()
+		r.answered[i] = true
+		r.mu.Unlock()
+	}
+	select {
+	case <-time.After(taskTime):
+	case <-request.Context().Done():
+		return nil, request.Context().Err()
+	}
+	return &http.Response{
+		StatusCode: answer.status, Status: fmt.Sprint(answer.status, " ", http.StatusText(answer.status)),
+		Header: http.Header{}, Body: io.NopCloser(strings.NewReader(answer.body)), Request: request,
+	}, nil
+}
+
+// asWritten notes an attempt, and returns it with the name that the author gave its template.
+func (r *runner) asWritten(attempt *engine.Attempt) *engine.Attempt {
+	named, template := *attempt, *attempt.Template
+	template.Name = r.subject.original(template.Name)
+	named.Template = &template
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.result.history.launched(&named)
+	return &named
+}
+
+type executor struct {
+	*k8sexec.Executor
+	runner *runner
+}
+
+func (e executor) Start(ctx context.Context, attempt *engine.Attempt) error {
+	return e.Executor.Start(ctx, e.runner.asWritten(attempt))
+}
+
+// problems lists what was wrong with the test itself.
+func (r *runner) problems() []error {
+	problems := r.failures
+	if err := r.cluster.Verify(); err != nil {
+		problems = append(problems, err)
+	}
+	for i, re := range r.test.responses {
+		if !r.answered[i] {
+			problems = append(problems, fmt.Errorf("the response for %s was never used", re.selector))
+		}
+	}
+	for i, re := range r.test.reactions {
+		if !r.reacted[i] {
+			problems = append(problems, fmt.Errorf("%s was never used", re))
+		}
+	}
+	return problems
+}

@@ -1,0 +1,206 @@
+package enginetest
+
+import (
+	"os"
+	"testing"
+	"testing/synctest"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/k8sexec"
+	"github.com/settle/settle/k8sexec/fake"
+	"github.com/settle/settle/workflow"
+)
+
+// Test is a workflow, and what happens around it when it runs.
+//
+// Unless it is mocked, a pod succeeds after a second with empty outputs, and an HTTP request gets an
+// empty 200. Of several mocks that select the same thing, the first decides. A mock that is never
+// used, or gives an output that its template does not declare, fails the test.
+type Test struct {
+	// Engine is the engine's configuration, for Funcs and Defaults above all. The test supplies
+	// Executor, HTTPClient and Store.
+	Engine engine.Config
+	// Kubernetes is the executor's configuration. By default there is an artifact repository, and
+	// every image has an entrypoint.
+	Kubernetes k8sexec.Config
+
+	t      *testing.T
+	failer failer
+	bundle *workflow.Bundle
+	// parameters are name and value, in the order given.
+	parameters [][2]string
+
+	mocks     []mock
+	responses []response
+	reactions []reaction
+}
+
+// failer is where failures go.
+type failer interface {
+	Helper()
+	Errorf(format string, args ...any)
+	Fatalf(format string, args ...any)
+}
+
+type mock struct {
+	selector fake.Selector
+	outcome  fake.Outcome
+}
+
+type response struct {
+	selector fake.Selector
+	status   int
+	body     string
+}
+
+// reaction is what a person does once a node runs: a decision on it, or else a shutdown.
+type reaction struct {
+	selector fake.Selector
+	decision *engine.Decision
+	shutdown workflow.Shutdown
+}
+
+// Load tests the one Workflow in the files, with the templates and ConfigMaps beside it. With no
+// Workflow, it tests the first WorkflowTemplate.
+func Load(t *testing.T, paths ...string) *Test {
+	t.Helper()
+	files := make([]workflow.File, len(paths))
+	for i, path := range paths {
+		data, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		files[i] = workflow.File{Name: path, Data: data}
+	}
+	return parse(t, files...)
+}
+
+// Parse is [Load] for YAML that is given as text.
+func Parse(t *testing.T, text string) *Test {
+	t.Helper()
+	return parse(t, workflow.File{Data: []byte(text)})
+}
+
+func parse(t *testing.T, files ...workflow.File) *Test {
+	t.Helper()
+	bundle, err := workflow.ParseFiles(files...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &Test{t: t, failer: t, bundle: bundle}
+}
+
+// New is [Load] for a workflow that is built in Go.
+func New(t *testing.T, wf *workflow.Workflow, templates ...*workflow.WorkflowTemplate) *Test {
+	return &Test{t: t, failer: t, bundle: &workflow.Bundle{Workflows: []*workflow.Workflow{wf}, Templates: templates}}
+}
+
+// Parameter sets a parameter of the workflow.
+func (test *Test) Parameter(name, value string) {
+	test.parameters = append(test.parameters, [2]string{name, value})
+}
+
+// ConfigMap supplies a ConfigMap for parameters or semaphores, in place of any of that name in the files.
+func (test *Test) ConfigMap(name string, data map[string]string) {
+	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data}
+	configMap.Labels = map[string]string{"workflows.argoproj.io/configmap-type": "Parameter"}
+	kept := []*corev1.ConfigMap{configMap}
+	for _, other := range test.bundle.ConfigMaps {
+		if other.Name != name {
+			kept = append(kept, other)
+		}
+	}
+	test.bundle.ConfigMaps = kept
+}
+
+// Mock gives what the selector picks that outcome.
+//
+// If its Task or Template names something that is no pod, such as a whole DAG or a Go function, a
+// pod with the same inputs, outputs and retry strategy stands in for it, in all items and attempts.
+func (test *Test) Mock(selector fake.Selector, outcome fake.Outcome) {
+	test.mocks = append(test.mocks, mock{selector, outcome})
+}
+
+// MockHTTP answers the requests of http templates, which then apply their success conditions.
+func (test *Test) MockHTTP(selector fake.Selector, status int, body string) {
+	test.responses = append(test.responses, response{selector, status, body})
+}
+
+// Approve resumes a suspend template when it is reached. The outputs may be nil.
+func (test *Test) Approve(selector fake.Selector, outputs map[string]string) {
+	test.reactions = append(test.reactions, reaction{selector: selector, decision: &engine.Decision{Outputs: outputs}})
+}
+
+// Reject fails a suspend template when it is reached.
+func (test *Test) Reject(selector fake.Selector) {
+	test.reactions = append(test.reactions, reaction{selector: selector, decision: &engine.Decision{Reject: true}})
+}
+
+// StopDuring stops the run while the selected task runs. Exit handlers still run.
+func (test *Test) StopDuring(selector fake.Selector) {
+	test.reactions = append(test.reactions, reaction{selector: selector, shutdown: workflow.ShutdownStop})
+}
+
+// TerminateDuring terminates the run while the selected task runs.
+func (test *Test) TerminateDuring(selector fake.Selector) {
+	test.reactions = append(test.reactions, reaction{selector: selector, shutdown: workflow.ShutdownTerminate})
+}
+
+// Run runs the workflow to its end. It makes its own [synctest] bubble, so do not call it in one.
+// A run that would wait for ever fails the test, which says what it waits for.
+func (test *Test) Run() *Result {
+	test.failer.Helper()
+	return test.run(func(*subject) error { return nil })
+}
+
+// RunTemplate runs just one template with those input parameters, and without the workflow's own
+// hooks and exit handler. Task paths start at that template.
+func (test *Test) RunTemplate(name string, inputs map[string]string) *Result {
+	test.failer.Helper()
+	return test.run(func(s *subject) error { return s.enterAt(name, inputs) })
+}
+
+func (test *Test) run(prepare func(*subject) error) *Result {
+	test.failer.Helper()
+	s, err := test.subject(prepare)
+	var r *runner
+	if err == nil {
+		synctest.Test(test.t, func(t *testing.T) {
+			r = newRunner(test, s)
+			err = r.run(t.Context())
+		})
+	}
+	if err != nil {
+		test.failer.Fatalf("the workflow could not run: %v", err)
+		return nil
+	}
+	for _, problem := range r.problems() {
+		r.result.failf("%v", problem)
+	}
+	return r.result
+}
+
+// subject returns a copy of the workflow with stand-ins for what is mocked.
+func (test *Test) subject(prepare func(*subject) error) (*subject, error) {
+	s, err := newSubject(test.t.Context(), test.bundle, test.Engine)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range test.parameters {
+		s.wf.SetParameter(p[0], p[1])
+	}
+	if err := prepare(s); err != nil {
+		return nil, err
+	}
+	// A stand-in must not hide an error in what it replaces.
+	if err := s.validate(test.Engine.Defaults); err != nil {
+		return nil, err
+	}
+	for _, m := range test.mocks {
+		s.mock(m.selector, test.mocks)
+	}
+	return s, nil
+}
