@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -150,9 +151,13 @@ func comparePod(t *testing.T, recorded *record, expected *recordedNode, node *wo
 	assert.Equal(t, asRun(expected.Pod.Args), asRun(main.Args), "arguments of %s", node.Name)
 }
 
-// asRun returns words as the kubelet would pass them on.
+// clockReading matches a timestamp, or the value of workflow.duration.
+var clockReading = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:]{8}Z|\b\d+\.\d{6}\b`)
+
+// asRun returns words as the kubelet would pass them on, less what was read from the clock.
 func asRun(words []string) (expanded []string) {
 	for _, word := range words {
+		word = clockReading.ReplaceAllString(word, "TIME")
 		expanded = append(expanded, expression.ExpandKubelet(word, func(string) (string, bool) { return "", false }))
 	}
 	return expanded

@@ -120,15 +120,21 @@ func (c *call) prepare() (*workflow.Node, error) {
 		return nil, fmt.Errorf("template %q has nothing to run", t.Name)
 	}
 	status := c.draft(t.kind, workflow.Pending)
-	first := &try{call: c, node: &node{Node: status}}
+	display, renamed := t.Annotations[displayNameAnnotation]
 	if t.retry != nil {
 		status.Type = workflow.NodeRetry
+	}
+	if !renamed && len(t.Inputs.Parameters)+len(t.Inputs.Artifacts) == 0 {
+		return status, nil
+	}
+	first := &try{call: c, node: &node{Node: status}}
+	if t.retry != nil {
 		first.node.Node = c.draftTry(status, 0)
 	}
 	if status.Inputs, err = first.resolveInputs(nil); err != nil {
 		return nil, err
 	}
-	if display, ok := t.Annotations[displayNameAnnotation]; ok {
+	if renamed {
 		status.DisplayName, err = first.scope().render(display)
 	}
 	return status, err

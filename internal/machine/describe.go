@@ -13,8 +13,11 @@ import (
 func (t *try) identify() *Attempt {
 	c := t.call
 	described := &Attempt{
-		NodeID: t.node.ID, NodeName: t.node.Name, Name: t.podName(), Type: t.node.Type,
+		NodeID: t.node.ID, NodeName: t.node.Name, Name: t.node.ID, Type: t.node.Type,
 		Task: c.path(), Try: t.number,
+	}
+	if t.node.Type == workflow.NodePod {
+		described.Name = t.podName()
 	}
 	for ; c != nil; c = c.enclosing() {
 		if described.Item == nil && c.item >= 0 {
@@ -61,9 +64,14 @@ func joinPath(parent, name string) string {
 
 // describe renders what the executor is to run.
 func (a *attempt) describe() (*Attempt, error) {
-	c, in := a.call, a.scope()
+	c := a.call
 	described := a.identify()
 	described.Deadline, described.CaptureResult = a.deadline(), true
+	if a.node.Type != workflow.NodePod && a.node.Inputs == nil && c.template.constant() {
+		described.Template = c.template.Template
+		return described, nil
+	}
+	in := a.scope()
 	var err error
 	if described.Template, err = renderQuoted(c.m, c.template.Template, templateQuoting, in); err != nil {
 		return described, err

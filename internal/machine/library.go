@@ -91,6 +91,16 @@ type template struct {
 	retry  *workflow.RetryStrategy
 	// plan is for a DAG or steps.
 	plan *plan
+	// tagless is known once it has been asked.
+	tagless *bool
+}
+
+// constant reports whether the template has no tags, so that its attempts can share it.
+func (t *template) constant() bool {
+	if t.tagless == nil {
+		t.tagless = new(!hasTags(compactJSON(t.Template)))
+	}
+	return *t.tagless
 }
 
 func (m *Machine) compile(source *workflow.Template, home workflow.ResourceRef, inline bool) *template {

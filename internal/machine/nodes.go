@@ -78,6 +78,9 @@ func (m *Machine) create(status *workflow.Node) *node {
 	if status.Phase.Final() {
 		status.FinishedAt = status.StartedAt
 	}
+	if isLeaf(status.Type) {
+		status.Progress = "0/1"
+	}
 	n := &node{Node: status, dirty: true}
 	m.nodes[status.ID] = n
 	m.count(status, 1)
@@ -145,6 +148,9 @@ func (m *Machine) update(n *node, phase workflow.Phase, message string) {
 	status := m.edit(n)
 	m.count(status, -1)
 	status.Phase, status.Message = phase, message
+	if phase == workflow.Succeeded && isLeaf(status.Type) {
+		status.Progress = "1/1"
+	}
 	if phase.Final() {
 		closeStatus(status, workflow.At(m.now))
 	}

@@ -7,20 +7,21 @@ import (
 )
 
 // Snapshot returns the whole run, with the fields that exist for display filled in. It costs a
-// walk of the run. Each node is a copy, but what it points to is shared.
+// walk of the run. Nodes that need no such field are shared with the machine.
 func (m *Machine) Snapshot() *workflow.Workflow {
 	wf := m.header()
-	d := drawing{status: &wf.Status}
 	wf.Status.Nodes = make(map[string]*workflow.Node, len(m.nodes))
-	if m.root.node != nil {
-		d.call(m.root)
-	}
-	if len(wf.Status.Nodes) < len(m.nodes) {
-		for id, n := range m.nodes {
-			if wf.Status.Nodes[id] == nil {
-				wf.Status.Nodes[id] = new(*n.Node)
-			}
+	for id, n := range m.nodes {
+		status := n.Node
+		if n.dirty || status.Children != nil || status.OutboundNodes != nil {
+			status = new(*status)
+			status.Children, status.OutboundNodes = nil, nil
 		}
+		wf.Status.Nodes[id] = status
+	}
+	if m.root.node != nil {
+		d := drawing{status: &wf.Status}
+		d.call(m.root, nil)
 	}
 	return wf
 }
@@ -30,10 +31,10 @@ type drawing struct {
 	status *workflow.Status
 }
 
-// figure is a call, or a part of one, that has been drawn.
+// figure is what has been drawn of a call, or of several.
 type figure struct {
 	// exits are the nodes that whatever follows hangs off.
-	exits       []*workflow.Node
+	exits       []*node
 	done, total int
 }
 
@@ -41,179 +42,194 @@ func (f *figure) include(part figure) {
 	f.done, f.total = f.done+part.done, f.total+part.total
 }
 
-func (d *drawing) place(n *node) *workflow.Node {
-	status := *n.Node
-	status.Children, status.OutboundNodes = nil, nil
-	d.status.Nodes[n.ID] = &status
-	return &status
+// edit returns the snapshot's own copy of a node.
+func (d *drawing) edit(n *node) *workflow.Node {
+	status := d.status.Nodes[n.ID]
+	if status == n.Node {
+		status = new(*status)
+		d.status.Nodes[n.ID] = status
+	}
+	return status
 }
 
-func link(from []*workflow.Node, to string) {
-	for _, status := range from {
-		if len(status.Children) == 0 || status.Children[len(status.Children)-1] != to {
-			status.Children = append(status.Children, to)
+func (d *drawing) link(to *node, from ...*node) {
+	for _, n := range from {
+		if status := d.edit(n); len(status.Children) == 0 || status.Children[len(status.Children)-1] != to.ID {
+			status.Children = append(status.Children, to.ID)
 		}
 	}
 }
 
-func label(status *workflow.Node, f figure) figure {
-	switch {
-	case f.total == 1 && f.done == 1:
-		status.Progress = "1/1"
-	case f.total > 0:
-		status.Progress = progress(f.done, f.total)
+func (d *drawing) label(n *node, f figure) figure {
+	if f.total > 0 && !isLeaf(n.Type) {
+		d.edit(n).Progress = progress(f.done, f.total)
 	}
 	return f
 }
 
-func (d *drawing) call(c *call) (f figure) {
-	status := d.place(c.node)
+// call draws a call, and adds its exits to the given ones.
+func (d *drawing) call(c *call, exits []*node) (f figure) {
+	before := len(exits)
 	switch {
 	case c.isGroup():
-		f = d.under(status, c.task.loop.calls)
+		f = d.under(c.node, c.task.loop.calls, exits)
 	case c.node.Type == workflow.NodeRetry:
-		f.exits = []*workflow.Node{status}
+		f.exits = extend(exits, c.node)
 		for _, t := range c.tries {
-			status.Children = append(status.Children, t.node.ID)
-			drawn := d.try(t, d.place(t.node))
+			d.link(t.node, c.node)
+			drawn := d.try(t, f.exits[:before])
 			f.include(drawn)
 			f.exits = drawn.exits
 		}
+		d.label(c.node, f)
 	case c.ran():
-		f = d.try(c.lastTry(), status)
+		f = d.try(c.lastTry(), exits)
 	default:
-		f.exits = []*workflow.Node{status}
+		f.exits = extend(exits, c.node)
 	}
-	label(status, f)
 	for _, hook := range c.hooks.fired() {
 		if hook.node == nil {
 			continue
 		}
-		f.include(d.call(hook))
+		drawn := d.call(hook, nil)
+		f.include(drawn)
+		if c.node.Type == workflow.NodeRetry {
+			// Argo hangs what follows off the last child of a Retry node, even if that is a hook.
+			f.exits = append(f.exits[:before], drawn.exits...)
+		}
 		if c.task != nil || !hook.isExitHandler() {
-			status.Children = append(status.Children, hook.node.ID)
+			d.link(hook.node, c.node)
 		}
 	}
 	return f
 }
 
 // under draws calls, some of which may be nil, as the children of a group.
-func (d *drawing) under(group *workflow.Node, calls []*call) (f figure) {
+func (d *drawing) under(group *node, calls []*call, exits []*node) figure {
+	f := figure{exits: slices.Grow(exits, len(calls))}
+	children := make([]string, 0, len(calls))
 	for _, c := range calls {
 		if c != nil {
-			group.Children = append(group.Children, c.node.ID)
-			drawn := d.call(c)
+			children = append(children, c.node.ID)
+			drawn := d.call(c, f.exits)
 			f.include(drawn)
-			f.exits = append(f.exits, drawn.exits...)
+			f.exits = drawn.exits
 		}
 	}
-	if f.exits == nil {
-		f.exits = []*workflow.Node{group}
+	if len(children) == 0 {
+		f.exits = append(f.exits, group)
+	} else {
+		d.edit(group).Children = children
 	}
-	return label(group, f)
+	return d.label(group, f)
 }
 
-func (d *drawing) try(t *try, status *workflow.Node) figure {
+func (d *drawing) try(t *try, exits []*node) figure {
 	var f figure
 	switch b := t.body; {
 	case b == nil:
-		return d.leaf(t, status)
+		return d.leaf(t, exits)
 	case b.steps != nil:
-		f = d.steps(b.steps, status)
+		f = d.steps(b.steps)
 	default:
-		f = d.dag(b.dag, status)
+		f = d.dag(b.dag)
 	}
-	if status.Phase.Final() {
-		for _, exit := range f.exits {
-			if exit != status {
-				status.OutboundNodes = append(status.OutboundNodes, exit.ID)
-			}
+	if t.node.Phase.Final() && f.exits[0] != t.node {
+		outbound := make([]string, len(f.exits))
+		for i, exit := range f.exits {
+			outbound[i] = exit.ID
 		}
+		d.edit(t.node).OutboundNodes = outbound
 	}
-	return label(status, f)
+	f.exits = extend(exits, f.exits...)
+	return d.label(t.node, f)
 }
 
-func (d *drawing) leaf(t *try, status *workflow.Node) figure {
-	f := figure{exits: []*workflow.Node{status}}
-	if isLeaf(status.Type) {
+func (d *drawing) leaf(t *try, exits []*node) (f figure) {
+	if isLeaf(t.node.Type) {
 		f.total = 1
 	}
-	if f.total == 1 && status.Phase == workflow.Succeeded {
+	if f.total == 1 && t.node.Phase == workflow.Succeeded {
 		f.done = 1
 	}
-	if status.Type == workflow.NodePod {
-		put(&d.status.TaskResultsCompletionStatus, status.ID, status.Phase.Final())
+	if t.node.Type == workflow.NodePod {
+		put(&d.status.TaskResultsCompletionStatus, t.node.ID, t.node.Phase.Final())
 	}
 	if len(t.members) > 0 {
-		f.exits = d.members(t, status)
+		f.exits = extend(exits, d.members(t)...)
+	} else {
+		f.exits = extend(exits, t.node)
 	}
-	return label(status, f)
+	return f
 }
 
 // members draws a container set, and returns the containers that none depends on.
-func (d *drawing) members(t *try, pod *workflow.Node) (exits []*workflow.Node) {
-	drawn := map[string]*workflow.Node{}
-	for _, member := range t.members {
-		drawn[member.DisplayName] = d.place(member)
-		exits = append(exits, drawn[member.DisplayName])
-	}
-	for i, container := range t.call.template.ContainerSet.Containers[:len(exits)] {
-		if len(container.Dependencies) == 0 {
-			pod.Children = append(pod.Children, exits[i].ID)
+func (d *drawing) members(t *try) []*node {
+	last := slices.Clone(t.members)
+	for i, member := range t.members {
+		needs := t.call.template.ContainerSet.Containers[i].Dependencies
+		if len(needs) == 0 {
+			d.link(member, t.node)
 		}
-		for _, need := range container.Dependencies {
-			if before := drawn[need]; before != nil {
-				before.Children = append(before.Children, exits[i].ID)
+		needed := func(n *node) bool { return slices.Contains(needs, n.DisplayName) }
+		for _, before := range t.members {
+			if needed(before) {
+				d.link(member, before)
 			}
 		}
+		last = slices.DeleteFunc(last, needed)
 	}
-	return slices.DeleteFunc(exits, func(member *workflow.Node) bool { return len(member.Children) > 0 })
+	return last
 }
 
-func (d *drawing) steps(flow *stepsFlow, status *workflow.Node) figure {
-	f := figure{exits: []*workflow.Node{status}}
+func (d *drawing) steps(flow *stepsFlow) figure {
+	f := figure{exits: []*node{flow.try.node}}
+	var calls []*call
 	for g, group := range flow.groups {
 		if group == nil {
 			break
 		}
-		link(f.exits, group.ID)
-		var calls []*call
+		d.link(group, f.exits...)
+		calls = calls[:0]
 		members := flow.members(g)
 		for i := range members {
 			calls = slices.AppendSeq(calls, members[i].calls)
 		}
-		drawn := d.under(d.place(group), calls)
+		drawn := d.under(group, calls, f.exits[:0])
 		f.include(drawn)
 		f.exits = drawn.exits
 	}
 	return f
 }
 
-func (d *drawing) dag(flow *dagFlow, status *workflow.Node) (f figure) {
-	exits := make([][]*workflow.Node, len(flow.tasks))
-	graph := flow.plan.graph
+func (d *drawing) dag(flow *dagFlow) (f figure) {
+	exits := make([][]*node, len(flow.tasks))
+	own, graph := flow.try.node, flow.plan.graph
 	for _, i := range graph.Order() {
 		head := flow.tasks[i].head
 		if head == nil {
 			continue
 		}
 		if len(graph.Needs(i)) == 0 {
-			status.Children = append(status.Children, head.node.ID)
+			d.link(head.node, own)
 		}
 		for _, need := range graph.Needs(i) {
-			link(exits[need], head.node.ID)
+			d.link(head.node, exits[need]...)
 		}
-		drawn := d.call(head)
+		drawn := d.call(head, nil)
 		f.include(drawn)
 		exits[i] = drawn.exits
 	}
-	if status.Phase.Final() {
+	if own.Phase.Final() {
 		for _, target := range flow.targets() {
 			f.exits = append(f.exits, exits[target]...)
 		}
 	}
 	if f.exits == nil {
-		f.exits = []*workflow.Node{status}
+		f.exits = []*node{own}
 	}
 	return f
 }
+
+// extend is append, for a list that the caller hands over and gets back under another name.
+func extend(exits []*node, more ...*node) []*node { return append(exits, more...) }
