@@ -31,6 +31,7 @@ type pod struct {
 	killed, evicted           bool      // why it ends before its time
 	vanishes                  bool      // it is removed when it ends
 	deleted                   bool      // by someone other than the engine
+	interrupted               bool      // it is gone, and may run again
 	gone                      bool
 }
 
@@ -146,7 +147,7 @@ func (r *run) create(a *engine.Attempt, f fate) {
 	if p.endsAt.After(p.runsAt) {
 		p.notifyAt(p.endsAt)
 	}
-	if r.faults[podDeleted]+r.faults[podEvicted] > 0 {
+	if r.faults[podDeleted]+r.faults[podEvicted]+r.faults[interruption] > 0 {
 		r.after(r.upTo(f.pending+f.runs+time.Second), p.disrupt)
 	}
 }
@@ -159,6 +160,8 @@ func (p *pod) disrupt() {
 	case p.isLive() && r.strikes(podEvicted):
 		p.endsAt, p.evicted = r.now, true
 		r.disturb(podEvicted)
+	case p.isLive() && r.strikes(interruption):
+		p.gone, p.interrupted = true, true
 	default:
 		return
 	}
@@ -189,6 +192,8 @@ func (c cluster) appendReports(reports []taskresult.Report, a *engine.Attempt) [
 	switch {
 	case c.strikes(lostReport):
 		return reports
+	case p != nil && p.interrupted:
+		return append(reports, taskresult.Report{NodeID: a.NodeID, Stage: taskresult.Interrupted})
 	case p == nil || !p.exists():
 		return append(reports, taskresult.Report{NodeID: a.NodeID, Stage: taskresult.Absent})
 	case c.strikes(staleReport):

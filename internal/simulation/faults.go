@@ -29,6 +29,7 @@ const (
 	unreadOutputs fault = "outputs unread"
 	callbackError fault = "completion callback fails"
 	suspension    fault = "suspension"
+	interruption  fault = "attempt interrupted, as a local process can be"
 )
 
 // Faults that can.
@@ -57,7 +58,7 @@ func chooseFaults(d dice) faults {
 	enable(40, 25, crashAtSave, conflict, staleRead, saveError, recordsError, clusterError)
 	enable(30, 6, crashAtCall)
 	enable(40, 70, quota, lostEvent, lostReport, staleReport, unreadOutputs, callbackError, suspension, nodeLost)
-	enable(12, 25, podDeleted, podEvicted)
+	enable(12, 25, podDeleted, podEvicted, interruption)
 	enable(22, 100, stopped, terminated, runRestarts)
 	enable(10, 100, runDeleted)
 	// A replica that acts on a stale read of its own last save is the paused engine that

@@ -174,7 +174,7 @@ func (r *run) checkLaunch(a *engine.Attempt, earlier *pod) {
 	case r.seen.Spec.Shutdown == workflow.ShutdownTerminate:
 		r.violated("nothing runs after the end", "%s was started after Terminate", a.NodeName)
 	// A pod that was deleted before anyone saw it cannot be told from one that was never made.
-	case earlier != nil && (!earlier.deleted || node.Phase != workflow.Pending):
+	case earlier != nil && !earlier.interrupted && (!earlier.deleted || node.Phase != workflow.Pending):
 		r.violated("nothing runs twice", "%s has a second pod", a.NodeName)
 	}
 }
