@@ -47,7 +47,8 @@ func TestSimulation(t *testing.T) {
 
 func TestSimulationIsDeterministic(t *testing.T) {
 	for seed := range uint64(40) {
-		require.Equal(t, traceOf(seed), traceOf(seed), "seed %d", seed)
+		first, second := traceOf(seed), traceOf(seed)
+		require.Equal(t, first, second, "seed %d", seed)
 	}
 }
 
