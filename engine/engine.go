@@ -90,6 +90,7 @@ func (e *Engine) Run(ctx context.Context, wf *workflow.Workflow, opts ...Option)
 	}
 	key := KeyOf(stored)
 	sub := e.subscribers.add(key, false)
+	sub.exclusive = true
 	defer sub.cancel()
 	unpin := e.pin(ctx, key, true)
 

@@ -44,6 +44,18 @@ func TestRun(t *testing.T) {
 		assert.ErrorAs(t, err, new(*workflow.ValidationError))
 		assert.ErrorContains(t, err, "Config.Executor")
 	})
+	bubble(t, "but not one that nothing calls", func(t *testing.T) {
+		done, err := newEngine(t, engine.Config{Funcs: work(always(nil))}).Run(t.Context(), flow(t, "w", oneCall))
+		require.NoError(t, err)
+		assert.Equal(t, workflow.Succeeded, done.Status.Phase)
+	})
+	bubble(t, "it does not wait for a stored run that it cannot drive", func(t *testing.T) {
+		store := engine.NewMemoryStore()
+		defaults := &workflow.Spec{OnExit: "pod"}
+		submit(t, newEngine(t, engine.Config{Store: store, Funcs: work(always(nil)), Executor: newWorld(), Defaults: defaults}), flow(t, "w", oneCall))
+		_, err := newEngine(t, engine.Config{Store: store, Funcs: work(always(nil))}).Run(t.Context(), flow(t, "w", oneCall))
+		assert.ErrorContains(t, err, "it needs Config.Executor")
+	})
 	bubble(t, "cancelling terminates under the memory store", func(t *testing.T) {
 		w := newWorld()
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)

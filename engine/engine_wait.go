@@ -97,6 +97,8 @@ func (e *Engine) awaitEntry(ctx context.Context, sub *subscription, condition fu
 			return Entry{}, err
 		case err == nil && condition(entry):
 			return entry, nil
+		case sub.exclusive && sub.refusal.Load() != nil:
+			return Entry{}, *sub.refusal.Load()
 		case err == nil:
 			if s := e.session.Load(); s != nil && s.pinned(sub.key) {
 				s.consider(entry)
@@ -123,8 +125,11 @@ type subscription struct {
 	eager   bool
 	changed chan struct{}
 	// last is the whole run as it ended. It outlasts a run that expires at once.
-	last   atomic.Pointer[workflow.Workflow]
-	cancel func()
+	last atomic.Pointer[workflow.Workflow]
+	// refusal is set if this engine has left the run to others. It ends a wait that is exclusive.
+	refusal   atomic.Pointer[error]
+	exclusive bool
+	cancel    func()
 }
 
 func (s *subscribers) add(key Key, eager bool) *subscription {
@@ -153,6 +158,15 @@ func (s *subscribers) notify(key Key, ending bool) {
 		if ending || sub.eager {
 			signal(sub.changed)
 		}
+	}
+}
+
+func (s *subscribers) refuse(key Key, why error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, sub := range s.byKey[key] {
+		sub.refusal.Store(&why)
+		signal(sub.changed)
 	}
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -226,6 +227,7 @@ func (r *runner) cannotDrive(wf *workflow.Workflow) error {
 func (r *runner) declineRun(entry Entry, why error) error {
 	r.Logger.Warn("leaving the run to another engine", "run", r.key.String(), "reason", why)
 	r.session.decline(r.key, entry.Version)
+	r.session.engine.subscribers.refuse(r.key, fmt.Errorf("this engine cannot drive run %s: %w", r.key, why))
 	r.part()
 	if entry.Owner == r.session.members.id {
 		return r.handBack(r.ctx)
