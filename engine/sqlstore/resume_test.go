@@ -205,3 +205,31 @@ func TestSubmitInTransaction(t *testing.T) {
 		assert.Equal(t, workflow.Succeeded, await(t, eng, "a").Status.Phase)
 	})
 }
+
+func TestEngineLeavesANewerRunAloneAndEndsAMalformedOne(t *testing.T) {
+	eachDatabaseInVirtualTime(t, func(t *testing.T, d database) {
+		store, db := d.open(t)
+		var c calls
+		config := engine.Config{Store: store, Funcs: c.funcs(), Namespace: "ns"}
+		idle, err := engine.New(config)
+		require.NoError(t, err)
+		for _, name := range []string{"newer", "malformed"} {
+			wf := parse(t, twoCalls)
+			wf.Name = name
+			_, err := idle.Submit(t.Context(), wf)
+			require.NoError(t, err)
+		}
+		execute(t, db, `UPDATE settle_runs SET format = 99 WHERE name = 'newer'`)
+		execute(t, db, `UPDATE settle_runs SET status = '{"message": 5}' WHERE name = 'malformed'`)
+
+		eng, _ := serve(t, config)
+		assert.Equal(t, workflow.Error, await(t, eng, "malformed").Status.Phase)
+		time.Sleep(5 * time.Second)
+		waits, err := eng.Explain(t.Context(), key("newer"))
+		require.NoError(t, err)
+		require.Len(t, waits, 1)
+		assert.Contains(t, waits[0].Message, "format 99")
+		assert.Equal(t, 1, count(t, db, "settle_runs WHERE name = 'newer' AND revision = 0"))
+		assert.Empty(t, c.of("first"))
+	})
+}

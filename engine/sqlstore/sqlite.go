@@ -61,7 +61,8 @@ func (w sqliteWriter) writeParts(ctx context.Context, c conn, id int64, run *cha
 		for i := start; i < min(start+sqliteBatch, len(run.nodes)); i++ {
 			args = append(args, id, run.nodeIDs[i], run.nodes[i])
 		}
-		err := c.exec(ctx, "INSERT INTO settle_nodes (run_id, node_id, node) VALUES "+repeat("(?, ?, ?)", len(args)/3)+
+		// After a failure the whole transaction is undone, so the statement needs no journal of its own.
+		err := c.exec(ctx, "INSERT OR FAIL INTO settle_nodes (run_id, node_id, node) VALUES "+repeat("(?, ?, ?)", len(args)/3)+
 			" ON CONFLICT (run_id, node_id) DO UPDATE SET node = excluded.node", args...)
 		if err != nil {
 			return err

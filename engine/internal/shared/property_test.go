@@ -186,7 +186,7 @@ func (w *world) step(r *modelRun) {
 		case releases:
 			inner, innerErr := table.Release(w.t.Context(), w.now, r.Run, "n", r.inner.Locks)
 			outer, outerErr := table.Release(w.t.Context(), w.now, r.Run, "", r.outer.Locks)
-			if wake = append(inner, outer...); innerErr == nil && outerErr == nil {
+			if wake = slices.Concat(inner, outer); innerErr == nil && outerErr == nil {
 				save(ended)
 			}
 		}
@@ -269,6 +269,7 @@ func TestSameCallsGiveTheSameRecords(t *testing.T) {
 			}
 			return w.records.records
 		}
-		assert.Equal(t, play(), play())
+		first := play()
+		assert.Equal(t, first, play())
 	})
 }

@@ -37,10 +37,11 @@ CREATE TABLE settle_labels (
 ) WITHOUT ROWID;
 CREATE INDEX settle_labels_run ON settle_labels (run_id);
 
+-- node is never NULL. A constraint on it would make SQLite copy each page that a batch changes.
 CREATE TABLE settle_nodes (
     run_id  BIGINT NOT NULL,
     node_id TEXT NOT NULL,
-    node    TEXT NOT NULL,
+    node    TEXT,
     PRIMARY KEY (run_id, node_id)
 );
 
