@@ -33,6 +33,8 @@ type Executor struct {
 	config Config
 	bounds podstate.Bounds
 	cache  podcache.Cache
+	// lingering holds the identities of ended attempts whose pods their release must stop.
+	lingering sync.Map
 
 	prepared     memo[podstate.Identity, struct{}]
 	repositories memo[repositoryKey, *artifact.Repository]

@@ -204,6 +204,17 @@ func TestObserveNamesTheVerbsThatItLacks(t *testing.T) {
 	assert.Regexp(t, "cannot list pods.*cannot get pods", err)
 }
 
+func TestJobIsStoppedWithoutTheRightToSeeItsPod(t *testing.T) {
+	h := newByHand(t, `{}`)
+	h.Executor = k8sexec.New(h.client, k8sexec.Config{Jobs: true})
+	h.forbid("list", "pods")
+	attempt := h.start("task")
+	_, err := h.Observe(t.Context(), h.run, []*engine.Attempt{attempt})
+	assert.ErrorContains(t, err, "cannot list pods")
+	require.NoError(t, h.Stop(t.Context(), attempt))
+	assert.Equal(t, taskresult.Absent, observeOne(t, h, attempt).Stage)
+}
+
 func TestPodGC(t *testing.T) {
 	both, bad := []string{"run-bad", "run-good"}, []string{"run-bad"}
 	for _, c := range []struct {

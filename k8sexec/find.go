@@ -59,9 +59,13 @@ func (e *Executor) find(ctx context.Context, run *engine.Run, attempts []*engine
 	return found, nil
 }
 
-// findOne returns nil for an attempt that does not exist.
+// findOne finds an attempt in order to end it, or returns nil if it does not exist.
 func (e *Executor) findOne(ctx context.Context, attempt *engine.Attempt) (*podstate.State, error) {
-	found, err := e.find(ctx, attempt.Run, []*engine.Attempt{attempt})
+	attempts := []*engine.Attempt{attempt}
+	found, err := e.find(ctx, attempt.Run, attempts)
+	if e.config.Jobs && apierror.Denied(err) { // A Job can be deleted without seeing its pod.
+		found, err = e.readOwn(ctx, attempt.Run, attempts)
+	}
 	return found[attempt.NodeID], err
 }
 
@@ -79,7 +83,10 @@ func (e *Executor) read(ctx context.Context, run *engine.Run, attempts []*engine
 	if len(attempts) == 1 {
 		options.LabelSelector += "," + podinfo.LabelJob + "=" + podinfo.ShortName(attempts[0].Name)
 	}
-	return found, e.listPods(ctx, run.Namespace, options, found.collector(run, attempts))
+	if err = e.listPods(ctx, run.Namespace, options, found.collector(run, attempts)); len(found) == 0 {
+		err = ignoreDenied(err) // With no Job, there is no pod to ask about.
+	}
+	return found, err
 }
 
 // readOwn reads what the executor creates, by whichever of get and list is cheaper, or is allowed.
@@ -144,7 +151,7 @@ func (e *Executor) listOwn(ctx context.Context, run *engine.Run, visit func(*pod
 
 func (e *Executor) listPods(ctx context.Context, namespace string, options metav1.ListOptions, visit func(*podstate.State)) error {
 	return listEach(ctx, "pods", e.client.CoreV1().Pods(namespace).List, options, func(pod *corev1.Pod) {
-		if state := podstate.Read(pod, e.bounds); state != nil {
+		if state := podstate.Read(pod, e.bounds, time.Now()); state != nil {
 			visit(state)
 		}
 	})

@@ -3,6 +3,7 @@
 package k8sexec_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"slices"
@@ -142,6 +143,18 @@ container: {image: busybox, command: [sleep, "6"]}`)
 		return len(claims.Items)+len(budgets.Items) == 0
 	})
 	assert.NotNil(t, r.pod(reader), "pods stay without podGC")
+}
+
+func TestClusterInjectedContainerIsStopped(t *testing.T) {
+	r := newRig(t, k8sexec.Config{}, `podSpecPatch: "terminationGracePeriodSeconds: 1"`)
+	r.Executor = k8sexec.New(r.Client, k8sexec.Config{Amend: func(_ context.Context, _ *engine.Attempt, pod *corev1.Pod) error {
+		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "proxy", Image: "busybox", Command: []string{"sleep", "999"}})
+		return nil
+	}})
+	attempt := r.start("meshed", trivial)
+	r.succeeded(attempt)
+	require.NoError(t, r.Release(t.Context(), engine.Release{Run: r.run, Attempt: attempt, Phase: workflow.Succeeded}))
+	clustertest.Await(t, "the pod to stop", func() bool { return r.pod(attempt).Status.Phase != corev1.PodRunning })
 }
 
 func TestClusterAdoptionUnderFullQuota(t *testing.T) {

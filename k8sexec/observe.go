@@ -43,6 +43,9 @@ func (e *Executor) Observe(ctx context.Context, run *engine.Run, attempts []*eng
 	found, err := e.find(ctx, run, pods)
 	for _, attempt := range pods {
 		if state, known := found[attempt.NodeID]; state != nil {
+			if state.Lingering {
+				e.lingering.Store(state.Identity, true)
+			}
 			reports = append(reports, e.report(ctx, state))
 		} else if known {
 			reports = append(reports, taskresult.Report{NodeID: attempt.NodeID, Stage: taskresult.Absent})

@@ -37,7 +37,8 @@ func (e *Executor) releaseAttempt(ctx context.Context, release engine.Release) e
 	id := podstate.IdentityOf(release.Attempt)
 	gc := collectorFor(release)
 	due := release.Purge || gc.covers(release.Phase)
-	if !due && (!e.config.Jobs || release.Phase != workflow.Error) {
+	_, lingering := e.lingering.LoadAndDelete(id) // If this release fails, the run's makes up for it.
+	if !due && !lingering && (!e.config.Jobs || release.Phase != workflow.Error) {
 		e.cache.Forget(id)
 		return nil
 	}
@@ -51,13 +52,13 @@ func (e *Executor) releaseAttempt(ctx context.Context, release engine.Release) e
 	if release.Purge || due && selected || state.Pod.Name == "" {
 		return e.purge(ctx, state)
 	}
-	return err
+	return firstError(err, e.stop(ctx, state))
 }
 
 // purge deletes a pod or, if that is not allowed, at least stops it.
 func (e *Executor) purge(ctx context.Context, state *podstate.State) error {
 	err := e.delete(ctx, state)
-	if apierror.Denied(err) && !state.Ended() && state.Pod.Name != "" {
+	if apierror.Denied(err) && (!state.Ended() || state.Lingering) && state.Pod.Name != "" {
 		return firstError(err, e.expire(ctx, state))
 	}
 	return err
@@ -166,7 +167,7 @@ func (e *Executor) Runs(ctx context.Context, store string) ([]*engine.Run, error
 	return slices.SortedFunc(maps.Values(runs), func(a, b *engine.Run) int { return strings.Compare(a.ID, b.ID) }), nil
 }
 
-// ignoreDenied is for the resources of optional features: an engine without the right to them has made none.
+// ignoreDenied is for requests that only look for what is unlikely to exist.
 func ignoreDenied(err error) error {
 	if apierror.Denied(err) {
 		return nil

@@ -72,7 +72,7 @@ func (e *Executor) create(ctx context.Context, pod *corev1.Pod) error {
 		if err != nil {
 			return apierror.Classify(err, "create", "pods")
 		}
-		state = podstate.Read(created, e.bounds)
+		state = podstate.Read(created, e.bounds, time.Now())
 	}
 	if state != nil {
 		e.cache.Put(state, asked)
@@ -149,5 +149,5 @@ func (e *Executor) occupant(ctx context.Context, attempt *engine.Attempt) (metav
 	if err != nil {
 		return nil, nil, apierror.Classify(err, "get", "pods")
 	}
-	return pod, podstate.Read(pod, e.bounds), nil
+	return pod, podstate.Read(pod, e.bounds, time.Now()), nil
 }

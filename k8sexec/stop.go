@@ -39,7 +39,7 @@ func (e *Executor) Stop(ctx context.Context, attempt *engine.Attempt) error {
 }
 
 func (e *Executor) stop(ctx context.Context, state *podstate.State) error {
-	if state.Ended() || state.Deleting {
+	if state.Ended() && !state.Lingering || state.Deleting {
 		return nil
 	}
 	expire := func() error { return e.expire(ctx, state) }
@@ -47,7 +47,7 @@ func (e *Executor) stop(ctx context.Context, state *podstate.State) error {
 	switch {
 	case state.Pod.Name == "":
 		return remove()
-	case state.Report.Stage != taskresult.Running || state.Admitted.IsZero() || time.Since(state.Admitted) < expirable:
+	case state.Report.Stage < taskresult.Running || state.Admitted.IsZero() || time.Since(state.Admitted) < expirable:
 		return either(remove, expire)
 	}
 	err := expire()

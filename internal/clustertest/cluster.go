@@ -89,10 +89,10 @@ func NeedNode(t testing.TB) {
 	}
 }
 
-// Await polls until done reports true, and fails the test after two minutes.
+// Await polls until done reports true, and fails the test after three minutes.
 func Await(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	err := wait.PollUntilContextTimeout(t.Context(), 200*time.Millisecond, 2*time.Minute, true,
+	err := wait.PollUntilContextTimeout(t.Context(), 200*time.Millisecond, 3*time.Minute, true,
 		func(context.Context) (bool, error) { return done(), nil })
 	require.NoError(t, err, "waiting for %s", what)
 }

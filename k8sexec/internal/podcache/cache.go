@@ -71,7 +71,7 @@ func (c *Cache) store(state *podstate.State) *podstate.State {
 	}
 	if old := c.entries[state.Identity].state; old != nil && old.Ended() && old.Pod == state.Pod {
 		kept := *old
-		kept.Deleting = old.Deleting || state.Deleting
+		kept.Deleting, kept.Lingering = old.Deleting || state.Deleting, state.Lingering
 		state = &kept
 	}
 	c.entries[state.Identity] = entry{state, time.Now()}

@@ -113,7 +113,7 @@ type digest struct {
 func (s *sink) read(object any) *podstate.State {
 	switch object := object.(type) {
 	case *corev1.Pod:
-		return podstate.Read(object, s.bounds)
+		return podstate.Read(object, s.bounds, time.Now())
 	case *digest:
 		return object.state
 	}

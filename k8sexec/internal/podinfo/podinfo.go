@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/fnv"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -130,8 +131,8 @@ func MarkRun(meta *metav1.ObjectMeta, run *engine.Run) {
 	if run.Store != "" {
 		meta.Labels[LabelStore] = run.Store
 	}
-	if run.Owner != nil && len(meta.OwnerReferences) == 0 {
-		meta.OwnerReferences = []metav1.OwnerReference{*run.Owner}
+	if run.Owner != nil && !slices.ContainsFunc(meta.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == run.Owner.UID }) {
+		meta.OwnerReferences = append(meta.OwnerReferences, *run.Owner.DeepCopy())
 	}
 }
 

@@ -55,6 +55,33 @@ func (r reading) completedUnaided() bool {
 	return r.condition(corev1.DisruptionTarget).Status != corev1.ConditionTrue
 }
 
+// lingers recognises a pod whose own containers have ended, and which a container that admission
+// added, such as a mesh's proxy, would keep running for good. That container is also the witness
+// against an eviction, which would have killed it within the grace period.
+func (r reading) lingers(now time.Time) bool {
+	const slack = 5 * time.Second
+	if r.Status.Phase != corev1.PodRunning || r.state.Deleting || r.nodeSilent() {
+		return false
+	}
+	var own, others int
+	for _, status := range r.Status.ContainerStatuses {
+		switch ended := status.State.Terminated; {
+		case r.isOwn(status.Name) && (ended == nil || now.Sub(ended.FinishedAt.Time) < r.grace()+slack):
+			return false
+		case r.isOwn(status.Name):
+			own++
+		case status.State.Running != nil:
+			others++
+		}
+	}
+	return own > 0 && others > 0
+}
+
+func (r reading) isOwn(name string) bool {
+	return name == podinfo.Main || name == podinfo.Upload ||
+		slices.ContainsFunc(r.info.Members, func(m podinfo.Member) bool { return m.Name == name })
+}
+
 // judge gives an ended pod its outcome.
 func (r reading) judge() {
 	report := &r.state.Report

@@ -57,6 +57,9 @@ type State struct {
 	Deleting bool
 	// Unexplained says that the pod has not started, and that only its events can say why.
 	Unexplained bool
+	// Lingering says that the attempt has ended, and that a container which is not the template's
+	// keeps its pod running.
+	Lingering bool
 
 	// Report lacks the outputs that Collect describes.
 	Report taskresult.Report
@@ -82,7 +85,7 @@ type Header struct {
 	Container string
 }
 
-// Ended reports whether nothing of the pod runs any more.
+// Ended reports whether the attempt has an outcome.
 func (s *State) Ended() bool { return s.Report.Stage == taskresult.Ended }
 
 // Vanished returns the state of a pod that is known to be gone.
@@ -107,18 +110,15 @@ type reading struct {
 }
 
 // Read returns the state of a pod, or nil if it is not an attempt.
-func Read(pod *corev1.Pod, bounds Bounds) *State {
+func Read(pod *corev1.Pod, bounds Bounds, now time.Time) *State {
 	info, ok := podinfo.Of(pod)
 	if !ok {
 		return nil
 	}
 	state := newState(pod, info)
 	state.Pod = Object{pod.Name, pod.UID}
-	if job := pod.Labels[podinfo.LabelJob]; job != "" {
-		state.Job.Name = job
-		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-			state.Job.UID = owner.UID
-		}
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Name == pod.Labels[podinfo.LabelJob] {
+		state.Job = Object{owner.Name, owner.UID}
 	}
 	if pod.Spec.NodeName != "" && pod.Status.StartTime != nil {
 		state.Admitted = pod.Status.StartTime.Time
@@ -126,7 +126,7 @@ func Read(pod *corev1.Pod, bounds Bounds) *State {
 	state.Report.Host, state.Report.IP = pod.Spec.NodeName, pod.Status.PodIP
 	r := reading{Pod: pod, info: info, bounds: bounds, state: state}
 	state.Report.Grace = r.grace()
-	if r.ended() {
+	if state.Lingering = r.lingers(now); state.Lingering || r.ended() {
 		r.judge()
 	} else {
 		r.progress()

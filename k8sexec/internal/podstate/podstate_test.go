@@ -92,7 +92,7 @@ func TestUnfinishedPods(t *testing.T) {
 			stage: taskresult.Running, bound: none},
 	} {
 		t.Run(name, func(t *testing.T) {
-			state := Read(podOf(t, c.info, c.pod), bounds)
+			state := Read(podOf(t, c.info, c.pod), bounds, created)
 			assert.Equal(t, c.stage, state.Report.Stage)
 			assert.Equal(t, c.message, state.Report.Message)
 			if c.bound == none {
@@ -143,7 +143,7 @@ func TestEndedPods(t *testing.T) {
 			phase: workflow.Error, message: "the upload of the artifacts did not finish"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			state := Read(podOf(t, c.info, c.pod), bounds)
+			state := Read(podOf(t, c.info, c.pod), bounds, created)
 			assert.Equal(t, taskresult.Ended, state.Report.Stage)
 			assert.Equal(t, c.phase, state.Report.Phase)
 			assert.Equal(t, c.message, state.Report.Message)
@@ -153,11 +153,21 @@ func TestEndedPods(t *testing.T) {
 	}
 }
 
+func TestInjectedContainerDoesNotHoldTheAttempt(t *testing.T) {
+	pod := podOf(t, podinfo.Info{}, `status: {phase: Running, `+exit0+`}`)
+	pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses,
+		corev1.ContainerStatus{Name: "proxy", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}})
+	assert.False(t, Read(pod, bounds, created.Add(40*time.Second)).Ended(), "an eviction may be under way")
+	state := Read(pod, bounds, created.Add(time.Minute))
+	assert.Equal(t, workflow.Succeeded, state.Report.Phase)
+	assert.True(t, state.Lingering)
+}
+
 func TestJobWithoutPod(t *testing.T) {
 	job := &batchv1.Job{ObjectMeta: podOf(t, podinfo.Info{}, ``).ObjectMeta}
 	assert.Equal(t, created.Add(bounds.Schedule), ReadJob(job, bounds).Report.Deadline)
 	job.Status.Succeeded = 1
 	assert.Equal(t, workflow.Error, ReadJob(job, bounds).Report.Phase, "a Job's count cannot tell a success from a deletion")
 	assert.Nil(t, ReadJob(&batchv1.Job{}, bounds))
-	assert.Nil(t, Read(&corev1.Pod{}, bounds))
+	assert.Nil(t, Read(&corev1.Pod{}, bounds, created))
 }

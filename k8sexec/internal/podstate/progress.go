@@ -59,16 +59,17 @@ func (r reading) ready() bool {
 	return len(statuses) > 0 && !slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return !s.Ready })
 }
 
-// lost recognises the work of the node controller, which marks a silent node's pods as not ready,
-// and leaves the rest of their status as the kubelet last wrote it.
 func (r reading) lost() bool {
+	since := cmp.Or(r.condition(corev1.PodReady).LastTransitionTime.Time, r.state.Created)
+	return r.nodeSilent() && r.stuck("the pod's node does not respond", since, r.bounds.NodeLost)
+}
+
+// nodeSilent recognises the work of the node controller, which marks a silent node's pods as not ready,
+// and leaves the rest of their status as the kubelet last wrote it.
+func (r reading) nodeSilent() bool {
 	ready := r.condition(corev1.PodReady)
-	marked := ready.Status == corev1.ConditionFalse && ready.Reason != "ReadinessGatesNotReady" &&
-		r.condition(corev1.ContainersReady).Status == corev1.ConditionTrue
-	if !marked && r.Status.Phase != corev1.PodUnknown {
-		return false
-	}
-	return r.stuck("the pod's node does not respond", cmp.Or(ready.LastTransitionTime.Time, r.state.Created), r.bounds.NodeLost)
+	return r.Status.Phase == corev1.PodUnknown || ready.Status == corev1.ConditionFalse &&
+		ready.Reason != "ReadinessGatesNotReady" && r.condition(corev1.ContainersReady).Status == corev1.ConditionTrue
 }
 
 func (r reading) unscheduled() bool {
