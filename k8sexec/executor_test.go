@@ -133,6 +133,24 @@ func TestOutcomeOutlivesThePodUntilItIsReleased(t *testing.T) {
 	})
 }
 
+func TestLateEventsDoNotReviveAPurgedPod(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, events := newByHand(t, `{}`), watch.NewFake()
+		h.client.PrependWatchReactor("pods", k8stesting.DefaultWatchReactor(events, nil))
+		watchPods(t, h.Executor, func(engine.Change) {})
+		synctest.Wait()
+		attempt := h.start("task")
+		pod, err := h.client.Tracker().Get(podsResource, "ns", attempt.Name)
+		require.NoError(t, err)
+		require.NoError(t, h.Release(t.Context(), engine.Release{Run: h.run, Attempt: attempt, Purge: true}))
+		for _, deliver := range []func(runtime.Object){events.Add, events.Delete} {
+			deliver(pod)
+			synctest.Wait()
+			assert.Equal(t, taskresult.Absent, observeOne(t, h, attempt).Stage)
+		}
+	})
+}
+
 func TestWatchReturnsWhenForbidden(t *testing.T) {
 	h := newByHand(t, `{}`)
 	h.forbid("list", "pods")

@@ -57,6 +57,7 @@ func (e *Executor) releaseAttempt(ctx context.Context, release engine.Release) e
 
 // purge deletes a pod or, if that is not allowed, at least stops it.
 func (e *Executor) purge(ctx context.Context, state *podstate.State) error {
+	e.cache.Dismiss(state)
 	err := e.delete(ctx, state)
 	if apierror.Denied(err) && (!state.Ended() || state.Lingering) && state.Pod.Name != "" {
 		return firstError(err, e.expire(ctx, state))

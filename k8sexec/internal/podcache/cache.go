@@ -2,6 +2,7 @@
 package podcache
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -35,6 +36,12 @@ type Cache struct {
 type entry struct {
 	state *podstate.State
 	seen  time.Time
+	// dismissed marks a pod that is being purged, so that events still on their way cannot revive it.
+	dismissed bool
+}
+
+func (e entry) dismisses(state *podstate.State) bool {
+	return e.dismissed && cmp.Or(e.state.Job, e.state.Pod) == cmp.Or(state.Job, state.Pod)
 }
 
 // Get returns an attempt's state, or nil, and whether it can be believed without asking the server.
@@ -43,7 +50,7 @@ func (c *Cache) Get(id podstate.Identity) (state *podstate.State, fresh bool) {
 	defer c.mu.Unlock()
 	e, ok := c.entries[id]
 	switch {
-	case !ok:
+	case !ok, e.dismissed:
 		return nil, false
 	case e.state.Ended():
 		return e.state, true
@@ -58,7 +65,7 @@ func (c *Cache) Get(id podstate.Identity) (state *podstate.State, fresh bool) {
 func (c *Cache) Put(state *podstate.State, asked time.Time) *podstate.State {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e, ok := c.entries[state.Identity]; ok && !e.seen.Before(asked) && (e.state.Ended() || !state.Ended()) {
+	if e, ok := c.entries[state.Identity]; ok && !e.dismissed && !e.seen.Before(asked) && (e.state.Ended() || !state.Ended()) {
 		return e.state
 	}
 	return c.store(state)
@@ -66,15 +73,16 @@ func (c *Cache) Put(state *podstate.State, asked time.Time) *podstate.State {
 
 // store keeps an ended pod's first outcome: its later deletion does not change that.
 func (c *Cache) store(state *podstate.State) *podstate.State {
-	if c.entries == nil {
+	e := c.entries[state.Identity]
+	if c.entries == nil || e.dismisses(state) {
 		return state
 	}
-	if old := c.entries[state.Identity].state; old != nil && old.Ended() && old.Pod == state.Pod {
+	if old := e.state; old != nil && old.Ended() && old.Pod == state.Pod {
 		kept := *old
 		kept.Deleting, kept.Lingering = old.Deleting || state.Deleting, state.Lingering
 		state = &kept
 	}
-	c.entries[state.Identity] = entry{state, time.Now()}
+	c.entries[state.Identity] = entry{state: state, seen: time.Now()}
 	return state
 }
 
@@ -82,14 +90,26 @@ func (c *Cache) store(state *podstate.State) *podstate.State {
 func (c *Cache) Forget(id podstate.Identity) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.entries, id)
+	if !c.entries[id].dismissed {
+		delete(c.entries, id)
+	}
+}
+
+// Dismiss drops a state, and keeps out all later news of its pod.
+func (c *Cache) Dismiss(state *podstate.State) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entries != nil {
+		c.entries[state.Identity] = entry{state: state, seen: time.Now(), dismissed: true}
+	}
 }
 
 // event stores news from the watch, and passes it on.
 func (c *Cache) event(state *podstate.State) {
 	c.mu.Lock()
 	old, known := c.entries[state.Identity]
-	if !known && state.Deleting { // It was released, most likely.
+	if (!known || old.dismisses(state)) && state.Deleting { // It was released, most likely.
+		delete(c.entries, state.Identity)
 		c.mu.Unlock()
 		c.wake(engine.Change{Run: state.Run, NodeID: state.NodeID})
 		return
