@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	_ "github.com/settle/settle/internal/seeded"
 	"github.com/settle/settle/taskresult"
 	"github.com/settle/settle/workflow"
 )

@@ -46,7 +46,7 @@ type Machine struct {
 	sleeping map[string]sleeper
 	// watching holds the calls with a hook whose expression looks beyond its own subject.
 	watching []*call
-	counts   struct{ leaves, succeeded, podsRunning, bytes int }
+	counts   struct{ open, leaves, succeeded, podsRunning, bytes int }
 	// followed counts the variables that the present tag has led to.
 	followed int
 

@@ -170,6 +170,9 @@ func clip(message string) string {
 
 // count adds a node to the run's totals, or with -1 takes it out.
 func (m *Machine) count(status *workflow.Node, delta int) {
+	if !status.Phase.Final() {
+		m.counts.open += delta
+	}
 	if !isLeaf(status.Type) {
 		return
 	}

@@ -178,10 +178,11 @@ func (r *run) verdict() (workflow.Phase, string) {
 	return workflow.Succeeded, ""
 }
 
-// finish gives the run its final phase. Nodes are still open only if it never started, or stalled.
+// finish gives the run its final phase. Nodes are still open only if it never started, if it
+// stalled, or if its status was damaged.
 func (r *run) finish(phase workflow.Phase, message string) {
 	m := r.m
-	if !m.root.done {
+	if m.counts.open > 0 {
 		m.abandon(phase, message)
 	}
 	if phase != workflow.Succeeded {
