@@ -55,7 +55,7 @@ func New(config Config) (*Observer, error) {
 		if o.metrics, err = newEngineMetrics(meter); err != nil {
 			return nil, err
 		}
-		o.custom = &templateMetrics{meter: meter, byName: map[string]*templateMetric{}}
+		o.custom = &templateMetrics{meter: meter, byName: map[string]*templateMetric{}, taken: map[string]bool{}}
 	}
 	return o, nil
 }

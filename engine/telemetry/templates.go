@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
+	"slices"
+	"strings"
 	"sync"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -30,6 +33,7 @@ type templateMetrics struct {
 
 	mu     sync.Mutex
 	byName map[string]*templateMetric
+	taken  map[string]bool // by seriesNames
 }
 
 // templateMetric has one of the three instruments.
@@ -46,11 +50,10 @@ func (t *templateMetrics) record(ctx context.Context, event engine.MetricEvent) 
 	if math.IsNaN(value) || math.IsInf(value, 0) || spec.Counter != nil && value < 0 {
 		return errors.New("the value is out of range")
 	}
-	labels := make([]attribute.KeyValue, len(spec.Labels))
-	for i, label := range spec.Labels {
-		labels[i] = attribute.String(label.Key, label.Value)
+	set, err := labelSet(spec)
+	if err != nil {
+		return err
 	}
-	set := attribute.NewSet(labels...)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -77,6 +80,36 @@ func (t *templateMetrics) record(ctx context.Context, event engine.MetricEvent) 
 	return nil
 }
 
+// plainName matches the names that no exporter rewrites, and so never merges.
+var plainName = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9]*(_[a-zA-Z0-9]+)*$`)
+
+// labelSet refuses what Prometheus would, because there one bad series fails the whole scrape.
+func labelSet(spec *workflow.Metric) (attribute.Set, error) {
+	var labels []attribute.KeyValue
+	for _, label := range spec.Labels {
+		if !plainName.MatchString(label.Key) || strings.HasPrefix(label.Key, "otel_scope_") || label.Key == "le" && spec.Histogram != nil {
+			return attribute.Set{}, fmt.Errorf("%q cannot be a label", label.Key)
+		}
+		if label.Value != "" { // To Prometheus, an empty label is none.
+			labels = append(labels, attribute.String(label.Key, strings.ToValidUTF8(label.Value, "\uFFFD")))
+		}
+	}
+	return attribute.NewSet(labels...), nil
+}
+
+// seriesNames are the names that the metric takes up in Prometheus, and in OpenTelemetry, which
+// ignores case.
+func seriesNames(spec *workflow.Metric) []string {
+	name := strings.ToLower(spec.Name)
+	switch {
+	case spec.Counter != nil:
+		return []string{name, strings.TrimSuffix(name, "_total") + "_total"}
+	case spec.Histogram != nil:
+		return []string{name, name + "_count", name + "_sum", name + "_bucket"}
+	}
+	return []string{name}
+}
+
 func applyGauge(operation string, last, value float64) float64 {
 	switch operation {
 	case "Add":
@@ -94,6 +127,13 @@ func (t *templateMetrics) instrument(spec *workflow.Metric) (*templateMetric, er
 	}
 	if len(t.byName) == maxTemplateMetrics {
 		return nil, fmt.Errorf("workflows have defined %d metrics already", maxTemplateMetrics)
+	}
+	if !plainName.MatchString(spec.Name) {
+		return nil, errors.New("the name is not words joined by single underscores")
+	}
+	names := seriesNames(spec)
+	if slices.ContainsFunc(names, func(name string) bool { return t.taken[name] }) {
+		return nil, errors.New("its series would have the name of another metric's")
 	}
 	m := &templateMetric{series: map[attribute.Distinct]float64{}}
 	name, help := templatePrefix+spec.Name, metric.WithDescription(spec.Help)
@@ -116,5 +156,8 @@ func (t *templateMetrics) instrument(spec *workflow.Metric) (*templateMetric, er
 		return nil, err
 	}
 	t.byName[spec.Name] = m
+	for _, name := range names {
+		t.taken[name] = true
+	}
 	return m, nil
 }

@@ -3,6 +3,7 @@ package cli_test
 import (
 	"context"
 	"encoding/json"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -74,7 +75,7 @@ type process struct {
 	code           int
 }
 
-func startWithInput(t *testing.T, stdin string, args ...string) *process {
+func startWithInput(t *testing.T, stdin io.Reader, args ...string) *process {
 	ctx, cancel := context.WithCancel(t.Context())
 	p := &process{
 		stdout: &stream{changed: make(chan struct{}, 1)}, stderr: &stream{changed: make(chan struct{}, 1)},
@@ -82,13 +83,15 @@ func startWithInput(t *testing.T, stdin string, args ...string) *process {
 	}
 	go func() {
 		defer close(p.exited)
-		p.code = cli.Main(ctx, cli.Process{Args: args, Stdin: strings.NewReader(stdin), Stdout: p.stdout, Stderr: p.stderr, Interrupts: p.interrupts})
+		p.code = cli.Main(ctx, cli.Process{Args: args, Stdin: stdin, Stdout: p.stdout, Stderr: p.stderr, Interrupts: p.interrupts})
 	}()
 	t.Cleanup(func() { <-p.exited })
 	return p
 }
 
-func start(t *testing.T, args ...string) *process { return startWithInput(t, "", args...) }
+func start(t *testing.T, args ...string) *process {
+	return startWithInput(t, strings.NewReader(""), args...)
+}
 
 // exits waits for the process, checks its exit code, and returns its standard output.
 func (p *process) exits(t *testing.T, code int) string {
@@ -186,10 +189,21 @@ func TestUsage(t *testing.T) {
 		"no cluster is configured":              {"run", file, "--executor", "kubernetes"},
 		"the variable is not set":               {"run", file, "-e", "SETTLE_TEST_UNSET"},
 		"cannot be used as a state file":        {"run", file, "--state", writeFile(t, strings.Repeat("no database\n", 100))},
+		"needs a file's name":                   {"stop", "w", "--state", ""},
+		"quotes do not group words":             {"run", file, "--entrypoint", "busybox=sh -c 'a b'"},
+		"not of the form IMAGE=COMMAND":         {"run", file, "--entrypoint", "busybox"},
 		"or name a state file with --state":     {"list"},
 		"missing.db: no such file or directory": {"list", "--state", "missing.db"},
 	} {
 		t.Run(message, func(t *testing.T) { refused(t, message, args...) })
 	}
 	assert.NoFileExists(t, "missing.db")
+}
+
+func TestInterruptEndsACommandThatWaitsForInput(t *testing.T) {
+	stdin, typing := io.Pipe()
+	defer typing.Close()
+	p := startWithInput(t, stdin, "lint", "-")
+	p.interrupts <- os.Interrupt
+	p.exits(t, 1)
 }

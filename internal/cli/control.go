@@ -103,12 +103,12 @@ ConfigMaps in the files. One in a cluster is handed back to the controller.`,
 		Args: cobra.MinimumNArgs(1),
 	}
 	f.addLocalFlags(cmd)
-	display.addFlags(cmd)
+	display.addDisplayFlags(cmd)
 	return aboutRun(cmd, &f, func(ctx context.Context, t *target, wf *workflow.Workflow, paths []string) error {
 		if f.state == "" && len(paths)+len(f.env)+len(f.artifacts) > 0 {
 			return badInputf("files, --env and --artifacts need --state: in a cluster, the controller retries the run")
 		}
-		bundle, err := a.readBundle(paths)
+		bundle, err := a.readBundle(ctx, paths)
 		if err != nil {
 			return err
 		}

@@ -30,7 +30,7 @@ type displayFlags struct {
 	logs, quiet, verbose bool
 }
 
-func (d *displayFlags) addFlags(cmd *cobra.Command) {
+func (d *displayFlags) addDisplayFlags(cmd *cobra.Command) {
 	d.format = formatFlag(cmd)
 	cmd.Flags().BoolVar(&d.logs, "logs", true, "show tasks' output while they run")
 	cmd.Flags().BoolVarP(&d.quiet, "quiet", "q", false, "show no progress and no logs, only the result")

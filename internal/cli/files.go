@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"io/fs"
@@ -82,13 +83,25 @@ func (a *app) readFile(name string) (workflow.File, error) {
 	return workflow.File{Name: name, Data: data}, err
 }
 
-func (a *app) readBundle(paths []string) (*workflow.Bundle, error) {
+func (a *app) readBundle(ctx context.Context, paths []string) (*workflow.Bundle, error) {
 	if len(paths) == 0 {
 		return &workflow.Bundle{}, nil
 	}
-	files, err := a.readFiles(paths)
-	if err != nil {
-		return nil, err
+	// Reading a terminal or a pipe cannot be cancelled, and Ctrl-C must still end the command.
+	var files []workflow.File
+	read := make(chan error, 1)
+	go func() {
+		var err error
+		files, err = a.readFiles(paths)
+		read <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case err := <-read:
+		if err != nil {
+			return nil, err
+		}
 	}
 	bundle, err := workflow.ParseFiles(files...)
 	return bundle, BadInput(err)

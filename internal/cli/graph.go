@@ -60,7 +60,7 @@ func (a *app) readGraph(ctx context.Context, f *hostFlags, run string, paths []s
 		})
 		return g, err
 	}
-	bundle, err := a.readBundle(paths)
+	bundle, err := a.readBundle(ctx, paths)
 	if err != nil {
 		return nil, err
 	}

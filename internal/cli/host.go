@@ -45,7 +45,13 @@ func (f *hostFlags) addPlacementFlags(cmd *cobra.Command, usage string) {
 }
 
 func (f *hostFlags) addTargetFlags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.state, "state", "", "the SQLite `FILE` that keeps runs")
+	cmd.Flags().Func("state", "the SQLite `FILE` that keeps runs", func(path string) error {
+		// An unset shell variable must not turn the command on the cluster.
+		if f.state = path; path == "" {
+			return errors.New("needs a file's name")
+		}
+		return nil
+	})
 	f.AddFlags(cmd.Flags())
 }
 

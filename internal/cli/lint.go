@@ -43,7 +43,7 @@ The exit code is 0 if there is no error, and 2 otherwise.`,
 }
 
 func (a *app) lint(ctx context.Context, f *hostFlags, paths []string) (problems []workflow.Problem, err error) {
-	bundle, err := a.readBundle(paths)
+	bundle, err := a.readBundle(ctx, paths)
 	if err != nil {
 		return nil, err
 	}

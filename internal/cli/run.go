@@ -47,12 +47,12 @@ The exit code is 0 if the run succeeded, 1 if it did not, and 2 for bad input.`,
 	f.addPlacementFlags(cmd, "where tasks run")
 	f.addTargetFlags(cmd)
 	f.addLocalFlags(cmd)
-	f.displayFlags.addFlags(cmd)
+	f.addDisplayFlags(cmd)
 	return cmd
 }
 
 func (a *app) run(ctx context.Context, f *runFlags, paths []string) (err error) {
-	bundle, err := a.readBundle(paths)
+	bundle, err := a.readBundle(ctx, paths)
 	if err != nil {
 		return err
 	}
@@ -66,6 +66,10 @@ func (a *app) run(ctx context.Context, f *runFlags, paths []string) (err error) 
 	f.Namespace = cmp.Or(f.Namespace, wf.Namespace)
 	wf.Name = cmp.Or(f.name, wf.Name)
 	for _, p := range f.parameters {
+		// It may be meant for a template that is referred to, so it is no error.
+		if wf.Spec.WorkflowTemplateRef == nil && wf.Spec.Arguments.Parameter(p.name) == nil {
+			fmt.Fprintf(a.Stderr, "Warning: the workflow declares no parameter %q.\n", p.name)
+		}
 		wf.SetParameter(p.name, p.value)
 	}
 	if f.dryRun {

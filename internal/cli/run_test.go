@@ -2,7 +2,6 @@ package cli_test
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -17,11 +16,12 @@ import (
 )
 
 func TestRunShowsProgressLogsAndTree(t *testing.T) {
-	p := start(t, "run", "../../examples/01-first-run/workflow.yaml", "-p", "version=2,0={{x}}")
+	p := start(t, "run", "../../examples/01-first-run/workflow.yaml", "-p", "version=2,0={{x}}", "-p", "verison=3")
 	out := p.exits(t, 0)
 	assert.Regexp(t, `(?m)^│  ├─ ✔ ship\(1:us\) +Succeeded`, out)
 	assert.Regexp(t, `(?m)^└─ ○ roll-back +Omitted`, out)
 	assert.Regexp(t, `\n\n✔ release Succeeded after \S+, 5/5 tasks succeeded\n$`, out)
+	assert.True(t, strings.HasPrefix(p.stderr.String(), "Warning: the workflow declares no parameter \"verison\".\n"))
 	assert.Contains(t, p.stderr.String(), "build | built 2,0={{x}}\n")
 	assert.Regexp(t, `(?m)^\d\d:\d\d:\d\d ✔ ship\(2:asia\) Succeeded after`, p.stderr.String())
 	assert.NotContains(t, out+p.stderr.String(), "\x1b")
@@ -29,7 +29,7 @@ func TestRunShowsProgressLogsAndTree(t *testing.T) {
 
 func TestRunPrintsOnlyTheWorkflowAsJSON(t *testing.T) {
 	text := document("generateName: w-", "\n  templates:"+sequence("main", step("a", "echo noise")))
-	p := startWithInput(t, text, "run", "-", "-o", "json", "--quiet")
+	p := startWithInput(t, strings.NewReader(text), "run", "-", "-o", "json", "--quiet")
 	wf := decode[workflow.Workflow](t, p.exits(t, 0))
 	assert.Regexp(t, `^w-\w{5}$`, wf.Name)
 	assert.Equal(t, "Workflow", wf.Kind)
@@ -84,7 +84,7 @@ spec:
 }
 
 func TestRunMakesHTTPRequests(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "pong") }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "pong") }))
 	defer server.Close()
 	p := start(t, "run", writeFile(t, document("name: w", "\n  templates:"+
 		sequence("main", "{name: ping, template: get}", step("show", "echo got {{steps.ping.outputs.result}}"))+
