@@ -190,11 +190,12 @@ func (e *Engine) create(ctx context.Context, wf *workflow.Workflow, o options) (
 			return nil, err
 		}
 		_, err = store.Create(ctx, Entry{Workflow: begun, Due: e.core.Now()})
-		if err == nil {
+		switch {
+		case err == nil:
 			return begun, nil
-		} else if !errors.Is(err, ErrExists) || try == tries {
+		case !errors.Is(err, ErrExists) || try == tries:
 			return nil, err
-		} else if wf.Name == "" {
+		case wf.Name == "":
 			continue
 		}
 		existing, err := store.Get(ctx, KeyOf(begun))

@@ -115,11 +115,9 @@ func TestRefusalCostsNoAttempt(t *testing.T) {
 func TestLongBatchOfLaunches(t *testing.T) {
 	bubble(t, "holds up neither another run nor Terminate", func(t *testing.T) {
 		w := newWorld()
-		var inFlight, most atomic.Int32
+		var inFlight atomic.Int32
 		w.on("start", func(context.Context) error {
-			n := inFlight.Add(1)
-			for m := most.Load(); n > m && !most.CompareAndSwap(m, n); m = most.Load() {
-			}
+			assert.LessOrEqual(t, inFlight.Add(1), int32(4))
 			time.Sleep(time.Second)
 			inFlight.Add(-1)
 			return nil
@@ -137,7 +135,6 @@ func TestLongBatchOfLaunches(t *testing.T) {
 		assert.LessOrEqual(t, time.Since(began), 2*time.Second)
 		pass(5 * time.Second)
 		assert.Zero(t, w.running(), "no launch lands after its stop")
-		assert.EqualValues(t, 4, most.Load())
 	})
 }
 

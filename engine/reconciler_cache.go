@@ -33,7 +33,7 @@ type object struct {
 	turn chanLock
 	driver
 	// request is that of the pass under way.
-	request
+	request request
 	// saved is the whole run as it was last saved or loaded.
 	saved *workflow.Workflow
 	// version is its resource version, if that is known, and replaced those before it.
@@ -139,7 +139,7 @@ func (o *object) superseded(wf *workflow.Workflow) bool {
 
 // current reports whether the cached machine is that of wf's status.
 func (o *object) current(wf *workflow.Workflow) bool {
-	if o.driver.wf == nil || wf.UID != o.saved.UID {
+	if o.wf == nil || wf.UID != o.saved.UID {
 		return false
 	}
 	is, was := wf.Status, o.saved.Status
@@ -189,8 +189,8 @@ func (o *object) save(ctx context.Context, change revision) error {
 
 func (o *object) stored(context.Context) (*workflow.Workflow, error) {
 	wf := *o.saved
-	if o.driver.wf != nil {
-		wf.ObjectMeta = o.driver.wf.ObjectMeta
+	if o.wf != nil {
+		wf.ObjectMeta = o.wf.ObjectMeta
 	}
 	return &wf, nil
 }

@@ -28,21 +28,21 @@ func begun(wf *workflow.Workflow) bool {
 }
 
 func (o *object) reconcile(ctx context.Context) (Result, error) {
-	wf := o.prepare(o.request.wf, o.options)
-	if o.finalize {
+	wf := o.prepare(o.request.wf, o.request.options)
+	if o.request.finalize {
 		wf.Spec.Suspend, wf.Spec.Shutdown = nil, cmp.Or(wf.Spec.Shutdown, workflow.ShutdownStop)
 	}
 	switch {
 	case o.superseded(wf):
 		return Result{RequeueAfter: stalePause}, nil
-	case settled(wf) && !o.finalize:
+	case settled(wf) && !o.request.finalize:
 		return o.resting(wf), nil
-	case o.finalize && !begun(wf) && (!wf.Status.Phase.Final() || settled(wf)):
+	case o.request.finalize && !begun(wf) && (!wf.Status.Phase.Final() || settled(wf)):
 		return Result{Done: true}, nil
 	case o.current(wf):
 		o.refresh(wf)
 	default:
-		if err := o.takeUp(ctx, wf); err != nil || o.driver.wf == nil {
+		if err := o.takeUp(ctx, wf); err != nil || o.wf == nil {
 			return Result{RequeueAfter: o.Timeouts.Poll}, err
 		}
 	}
@@ -52,7 +52,7 @@ func (o *object) reconcile(ctx context.Context) (Result, error) {
 
 func (o *object) resting(wf *workflow.Workflow) Result {
 	result := Result{Done: true, Expires: expiry(wf)}
-	if !o.finalize && !result.Expires.IsZero() {
+	if !o.request.finalize && !result.Expires.IsZero() {
 		result.RequeueAfter = max(result.Expires.Sub(o.Now()), 0)
 	}
 	return result
@@ -60,9 +60,9 @@ func (o *object) resting(wf *workflow.Workflow) Result {
 
 // listen decides what the pass has to look at.
 func (o *object) listen() {
-	o.inbox.changeAll(o.options.changed)
+	o.inbox.changeAll(o.request.options.changed)
 	watching := o.waker.Load() != nil
-	if !o.options.selective && (!watching || o.Executor != nil && o.watchedSince.Load() == nil) {
+	if !o.request.options.selective && (!watching || o.Executor != nil && o.watchedSince.Load() == nil) {
 		o.inbox.change("")
 	}
 	if !watching {
@@ -72,9 +72,9 @@ func (o *object) listen() {
 
 // refresh brings the edits of an object whose status has not changed to the cached run.
 func (o *object) refresh(wf *workflow.Workflow) {
-	old, header := o.driver.wf, *wf
+	old, header := o.wf, *wf
 	header.Status = old.Status
-	o.driver.wf = &header
+	o.wf = &header
 	if o.version == "" || o.version != wf.ResourceVersion {
 		o.compareSpec(wf)
 	}
@@ -127,7 +127,7 @@ func (o *object) takeUp(ctx context.Context, wf *workflow.Workflow) error {
 	if err := o.load(ctx, wf); err != nil {
 		return err
 	}
-	o.compareSpec(o.driver.wf)
+	o.compareSpec(o.wf)
 	o.unsaved = wf.Status.Phase != o.request.wf.Status.Phase || !begun(o.request.wf) && begun(wf)
 	return nil
 }
@@ -191,7 +191,7 @@ func (o *object) loop(ctx context.Context) (Result, error) {
 			return Result{}, err
 		}
 		if o.done() {
-			return o.resting(o.driver.wf), nil
+			return o.resting(o.wf), nil
 		}
 		before := budget
 		if err := o.protect(ctx, func() error { budget = o.act(ctx, deadline, budget); return ctx.Err() }); err != nil {
@@ -213,7 +213,7 @@ func (o *object) loop(ctx context.Context) (Result, error) {
 
 // flush saves what the machine does not know to be unsaved.
 func (o *object) flush(ctx context.Context) error {
-	noted := o.driver.wf.Status.Condition(workflow.ConditionSpecChanged).Status == metav1.ConditionTrue
+	noted := o.wf.Status.Condition(workflow.ConditionSpecChanged).Status == metav1.ConditionTrue
 	if noted != o.specChanged || o.unsaved && !o.fenced {
 		return o.amend(ctx, func(*workflow.State) {})
 	}

@@ -185,6 +185,15 @@ func TestReconcile(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, 2, w.running())
 	})
+	bubble(t, "WithChanged limits what is observed", func(t *testing.T) {
+		w, r := newWorld(), newResource(t, flow(t, "w", fanOut(10)))
+		reconciler := newReconciler(t, engine.Config{Executor: w})
+		r.once(reconciler.Reconcile)
+		before := w.observed
+		r.once(reconciler.Reconcile, engine.WithChanged(shown(t, r.get(), "a(3:3)").ID))
+		assert.Equal(t, before+1, w.observed)
+		assert.Equal(t, workflow.Running, shown(t, r.get(), "a(3:3)").Phase)
+	})
 	bubble(t, "the result says when the run expires", func(t *testing.T) {
 		reconciler := newReconciler(t, engine.Config{Executor: newWorld()})
 		r := newResource(t, flow(t, "w", "\n  ttlStrategy: {secondsAfterSuccess: 60}"+onePod))
