@@ -74,6 +74,9 @@ func describe(object types.Object) []string {
 	}
 	switch object := object.(type) {
 	case *types.Const:
+		if strings.HasPrefix(object.Name(), "Default") {
+			return []string{"const " + object.Name() + " " + show(object.Type())} // Its value is no promise.
+		}
 		return []string{fmt.Sprintf("const %s %s = %s", object.Name(), show(object.Type()), object.Val().ExactString())}
 	case *types.Func:
 		return []string{"func " + object.Name() + strings.TrimPrefix(show(object.Type()), "func")}
