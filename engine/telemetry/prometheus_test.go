@@ -25,8 +25,8 @@ func TestPrometheusNames(t *testing.T) {
 	observer, err := telemetry.New(config)
 	require.NoError(t, err)
 	for _, labels := range [][]workflow.MetricLabel{
-		{{Key: "le", Value: "1"}}, {{Key: "__name__", Value: "x"}}, {{Key: "otel_scope_name", Value: "x"}},
-		{{Key: "a", Value: "\xff"}}, {{Key: "a", Value: "\xfe"}}, {{Key: "", Value: "x"}}, {{Key: "a", Value: ""}}, nil,
+		nil, {{Key: "le", Value: "1"}}, {{Key: "__name__", Value: "x"}}, {{Key: "otel_scope_name", Value: "x"}},
+		{{Key: "a", Value: "\xff"}}, {{Key: "a", Value: "\xfe"}}, {{Key: "", Value: "x"}}, {{Key: "a", Value: ""}},
 	} {
 		for _, m := range []workflow.Metric{
 			{Name: "size", Histogram: &workflow.Histogram{}},
