@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
+
+	_ "github.com/settle/settle/internal/seeded"
 )
 
 func joined(fragment *rapid.Generator[string]) *rapid.Generator[string] {
