@@ -178,6 +178,22 @@ func TestAdoption(t *testing.T) {
 	assert.ErrorContains(t, h.Start(t.Context(), first), "is not this run's", "an earlier generation never deletes a later one")
 }
 
+func TestNextRunOfTheSameOwnerReplacesWhatTheLastOneLeft(t *testing.T) {
+	h := newByHand(t, `volumeClaimTemplates: [{metadata: {name: work}}]`)
+	h.run.Owner = &metav1.OwnerReference{UID: "owner"}
+	h.start("task")
+	next, stranger := *h.run, *h.run
+	next.ID = "id-2"
+	stranger.ID, stranger.Owner = "id-3", &metav1.OwnerReference{UID: "another"}
+	assert.ErrorContains(t, h.Start(t.Context(), podAttempt(t, &stranger, "task", `container: {image: i}`)), "is not this run's")
+
+	attempt := podAttempt(t, &next, "task", `container: {image: i}`)
+	assert.ErrorContains(t, h.Start(t.Context(), attempt), "an earlier persistentvolumeclaim named run-work is being deleted")
+	assert.ErrorContains(t, h.Start(t.Context(), attempt), "an earlier pod named run-task is being deleted")
+	require.NoError(t, h.Start(t.Context(), attempt))
+	assert.Equal(t, taskresult.Pending, observeOne(t, h, attempt).Stage)
+}
+
 func TestNamespaceIsBinding(t *testing.T) {
 	h := newByHand(t, `{}`)
 	attempt := podAttempt(t, podRun(t, "other", `{}`), "task", `container: {image: i}`)

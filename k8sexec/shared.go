@@ -1,6 +1,7 @@
 package k8sexec
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -34,12 +35,12 @@ func (e *Executor) prepare(ctx context.Context, run *engine.Run) error {
 	}
 	_, err := e.prepared.get(ctx, podstate.Identity{RunID: run.ID, Generation: run.Generation}, func() (done struct{}, err error) {
 		for _, template := range spec.VolumeClaimTemplates {
-			if err := ensure(ctx, claims, e.client.CoreV1().PersistentVolumeClaims(run.Namespace), claimFor(run, &template)); err != nil {
+			if err := ensure(ctx, run, claims, e.client.CoreV1().PersistentVolumeClaims(run.Namespace), claimFor(run, &template), e.discardClaim); err != nil {
 				return done, err
 			}
 		}
 		if spec.PodDisruptionBudget != nil {
-			err = ensure(ctx, budgets, e.client.PolicyV1().PodDisruptionBudgets(run.Namespace), budgetFor(run))
+			err = ensure(ctx, run, budgets, e.client.PolicyV1().PodDisruptionBudgets(run.Namespace), budgetFor(run), e.deleteBudget)
 		}
 		return done, err
 	})
@@ -68,23 +69,27 @@ type creator[T any] interface {
 	Get(context.Context, string, metav1.GetOptions) (T, error)
 }
 
-// ensure creates an object of a run, or adopts the one that the run has made before.
-func ensure[T metav1.Object](ctx context.Context, resource string, client creator[T], object T) error {
+// ensure creates an object of a run, or adopts the one that the run has made before. It removes a
+// predecessor's.
+func ensure[T metav1.Object](ctx context.Context, run *engine.Run, resource string, client creator[T], object T, remove remover) error {
 	_, refusal := client.Create(ctx, object, metav1.CreateOptions{})
 	taken := apierrors.IsAlreadyExists(refusal)
 	if refusal = apierror.Classify(refusal, "create", resource); !taken && !apierrors.IsForbidden(refusal) {
 		return refusal
 	}
+	kind := strings.TrimSuffix(resource, "s")
 	existing, err := client.Get(ctx, object.GetName(), metav1.GetOptions{})
 	switch {
 	case err != nil && !taken:
 		return refusal
 	case apierrors.IsNotFound(err), err == nil && existing.GetDeletionTimestamp() != nil:
-		return errLeaving(strings.TrimSuffix(resource, "s"), object.GetName())
+		return errLeaving(kind, object.GetName())
 	case err != nil:
 		return apierror.Classify(err, "get", resource)
-	case existing.GetLabels()[podinfo.LabelRun] != object.GetLabels()[podinfo.LabelRun]:
-		return errForeign(strings.TrimSuffix(resource, "s"), object.GetName())
+	case fromPredecessor(existing, run):
+		return cmp.Or(remove(ctx, existing), errLeaving(kind, object.GetName()))
+	case existing.GetLabels()[podinfo.LabelRun] != run.ID:
+		return errForeign(kind, object.GetName())
 	}
 	return nil
 }
@@ -98,11 +103,11 @@ func (e *Executor) releaseShared(ctx context.Context, release engine.Release) er
 		if !release.Purge {
 			return nil
 		}
-		return firstError(ignoreDenied(e.deleteBudget(ctx, run)), ignoreDenied(e.deleteClaims(ctx, release)))
+		return firstError(ignoreDenied(e.deleteBudgets(ctx, run)), ignoreDenied(e.deleteClaims(ctx, release)))
 	}
 	var budgetErr, claimsErr error
 	if spec.PodDisruptionBudget != nil {
-		budgetErr = e.deleteBudget(ctx, run)
+		budgetErr = e.deleteBudgets(ctx, run)
 	}
 	always := spec.VolumeClaimGC != nil && spec.VolumeClaimGC.Strategy == workflow.GCOnWorkflowCompletion
 	if len(spec.VolumeClaimTemplates) > 0 && (release.Purge || always || release.Phase == workflow.Succeeded) {
@@ -111,27 +116,47 @@ func (e *Executor) releaseShared(ctx context.Context, release engine.Release) er
 	return firstError(budgetErr, claimsErr)
 }
 
-func (e *Executor) deleteBudget(ctx context.Context, run *engine.Run) error {
-	client := e.client.PolicyV1().PodDisruptionBudgets(run.Namespace)
+func (e *Executor) deleteBudgets(ctx context.Context, run *engine.Run) error {
+	return forEachOfRun(ctx, run, budgets, e.client.PolicyV1().PodDisruptionBudgets(run.Namespace).List, e.deleteBudget)
+}
+
+func (e *Executor) deleteClaims(ctx context.Context, release engine.Release) error {
+	remove := e.discardClaim
+	if release.Purge { // The pods go too, and some may still be using the claims.
+		remove = e.deleteClaim
+	}
+	return forEachOfRun(ctx, release.Run, claims, e.client.CoreV1().PersistentVolumeClaims(release.Run.Namespace).List, remove)
+}
+
+type remover func(context.Context, metav1.Object) error
+
+func forEachOfRun[List objectList](ctx context.Context, run *engine.Run, resource string,
+	list func(context.Context, metav1.ListOptions) (List, error), remove remover,
+) error {
 	var errs []error
-	err := listEach(ctx, budgets, client.List, metav1.ListOptions{LabelSelector: podinfo.Selector(run)}, func(budget metav1.Object) {
-		errs = append(errs, deleteObject(ctx, budgets, client.Delete, podstate.Object{Name: budget.GetName(), UID: budget.GetUID()}))
+	err := listEach(ctx, resource, list, metav1.ListOptions{LabelSelector: podinfo.Selector(run)}, func(object metav1.Object) {
+		errs = append(errs, remove(ctx, object))
 	})
 	return firstError(append(errs, err)...)
 }
 
-func (e *Executor) deleteClaims(ctx context.Context, release engine.Release) error {
-	client := e.client.CoreV1().PersistentVolumeClaims(release.Run.Namespace)
-	var errs []error
-	err := listEach(ctx, claims, client.List, metav1.ListOptions{LabelSelector: podinfo.Selector(release.Run)}, func(claim metav1.Object) {
-		err := deleteObject(ctx, claims, client.Delete, podstate.Object{Name: claim.GetName(), UID: claim.GetUID()})
-		if err == nil && !release.Purge {
-			// Kubernetes keeps a claim while any pod names it, even one that has ended and stays for its log.
-			patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"$deleteFromPrimitiveList/finalizers":["kubernetes.io/pvc-protection"]}}`, claim.GetUID())
-			_, err = client.Patch(ctx, claim.GetName(), types.StrategicMergePatchType, patch, metav1.PatchOptions{})
-			err = ignoreDenied(apierror.Classify(ignoreNotFound(err), "patch", claims))
-		}
-		errs = append(errs, err)
-	})
-	return firstError(append(errs, err)...)
+func (e *Executor) deleteBudget(ctx context.Context, budget metav1.Object) error {
+	request := e.client.PolicyV1().PodDisruptionBudgets(budget.GetNamespace()).Delete
+	return deleteObject(ctx, budgets, request, podstate.Object{Name: budget.GetName(), UID: budget.GetUID()})
+}
+
+func (e *Executor) deleteClaim(ctx context.Context, claim metav1.Object) error {
+	request := e.client.CoreV1().PersistentVolumeClaims(claim.GetNamespace()).Delete
+	return deleteObject(ctx, claims, request, podstate.Object{Name: claim.GetName(), UID: claim.GetUID()})
+}
+
+// discardClaim deletes the claim of a run whose pods have ended and stay for their logs. Kubernetes
+// would keep it for as long as any of them names it.
+func (e *Executor) discardClaim(ctx context.Context, claim metav1.Object) error {
+	if err := e.deleteClaim(ctx, claim); err != nil {
+		return err
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"$deleteFromPrimitiveList/finalizers":["kubernetes.io/pvc-protection"]}}`, claim.GetUID())
+	_, err := e.client.CoreV1().PersistentVolumeClaims(claim.GetNamespace()).Patch(ctx, claim.GetName(), types.StrategicMergePatchType, patch, metav1.PatchOptions{})
+	return ignoreDenied(apierror.Classify(ignoreNotFound(err), "patch", claims))
 }

@@ -3,6 +3,7 @@ package k8sexec
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -110,7 +111,7 @@ func (e *Executor) adopt(ctx context.Context, attempt *engine.Attempt, refusal e
 		return err
 	case state != nil && state.Identity == podstate.IdentityOf(attempt):
 		return nil
-	case state != nil && state.RunID == attempt.Run.ID && state.Generation < attempt.Run.Generation:
+	case state != nil && (state.RunID == attempt.Run.ID && state.Generation < attempt.Run.Generation || fromPredecessor(occupant, attempt.Run)):
 		if err := e.delete(ctx, state); err != nil {
 			return err
 		}
@@ -118,6 +119,13 @@ func (e *Executor) adopt(ctx context.Context, attempt *engine.Attempt, refusal e
 		return errForeign(e.kind(), occupant.GetName())
 	}
 	return errLeaving(e.kind(), occupant.GetName())
+}
+
+// fromPredecessor reports whether an earlier run of the same owner made the object.
+func fromPredecessor(object metav1.Object, run *engine.Run) bool {
+	other := podinfo.RunOf(object)
+	return other.ID != "" && other.ID != run.ID && other.Name == run.Name && run.Owner != nil &&
+		slices.ContainsFunc(object.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return o.UID == run.Owner.UID })
 }
 
 func errForeign(kind, name string) error {

@@ -48,7 +48,7 @@ func New(t testing.TB) *Cluster {
 		require.NoError(t, namespaces.Delete(ctx, c.Namespace, metav1.DeleteOptions{}))
 		// No kubelet confirms the deletion of a pod on a made-up node.
 		now := metav1.DeleteOptions{GracePeriodSeconds: ptr.To[int64](0)}
-		require.NoError(t, c.Client.CoreV1().Pods(c.Namespace).DeleteCollection(ctx, now, metav1.ListOptions{}))
+		require.NoError(t, c.Client.CoreV1().Pods(c.Namespace).DeleteCollection(ctx, now, metav1.ListOptions{FieldSelector: "spec.nodeName!="}))
 	})
 	c.serviceAccount(t, "default")
 	return c
