@@ -186,7 +186,8 @@ func (a *app) printLogs(ctx context.Context, printer logPrinter, wf *workflow.Wo
 		if _, _, ok := logSource(node); !ok || node.Phase == workflow.Pending {
 			continue
 		}
-		if err := printer.print(ctx, node, options); errors.Is(err, engine.ErrNotFound) {
+		err := readLog(ctx, printer.runs, printer.key, node, options, func(log io.Reader) error { return printer.print(node, log) })
+		if errors.Is(err, engine.ErrNotFound) {
 			fmt.Fprintf(a.Stderr, "No log is kept for %s.\n", taskLabel(wf.Name, node.Name))
 		} else if err != nil {
 			return err

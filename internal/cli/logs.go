@@ -24,6 +24,9 @@ const (
 	maxLogLine = 64 << 10
 	// logLag is how long the news of a task's end waits for the rest of its log.
 	logLag = 200 * time.Millisecond
+	// logPause is the wait for more of a log. That for a log which is missing grows to maxLogPause.
+	logPause    = 100 * time.Millisecond
+	maxLogPause = 30 * time.Second
 	// logSilence is how long a log may stay open and silent after its run has ended.
 	logSilence = 3 * time.Second
 )
@@ -53,15 +56,15 @@ type logPrinter struct {
 
 var prefixColors = []tree.Color{tree.Cyan, tree.Magenta, tree.Blue, tree.Yellow, tree.Green}
 
-func (p logPrinter) print(ctx context.Context, node *workflow.Node, options engine.LogOptions) error {
+func (p logPrinter) print(node *workflow.Node, log io.Reader) error {
 	label := taskLabel(p.key.Name, node.Name)
 	color := prefixColors[crc32.ChecksumIEEE([]byte(label))%uint32(len(prefixColors))]
 	prefix := color.Paint(tree.Clip(label, 80)+" |", p.console.color) + " "
-	return eachLogLine(ctx, p.runs, p.key, node, options, func(line string) { p.console.println(prefix + line) })
+	return eachLine(log, func(line string) { p.console.println(prefix + line) })
 }
 
-// eachLogLine passes on a node's output, made safe for a terminal.
-func eachLogLine(ctx context.Context, runs runs, key engine.Key, node *workflow.Node, options engine.LogOptions, each func(string)) error {
+// readLog calls read with a node's output.
+func readLog(ctx context.Context, runs runs, key engine.Key, node *workflow.Node, options engine.LogOptions, read func(io.Reader) error) error {
 	nodeID, container, _ := logSource(node)
 	options.Container = cmp.Or(container, options.Container)
 	log, err := runs.Logs(ctx, key, nodeID, options)
@@ -69,6 +72,11 @@ func eachLogLine(ctx context.Context, runs runs, key engine.Key, node *workflow.
 		return err
 	}
 	defer log.Close()
+	return read(log)
+}
+
+// eachLine passes on lines that are safe for a terminal.
+func eachLine(log io.Reader, each func(string)) error {
 	for reader := bufio.NewReaderSize(log, maxLogLine); ; {
 		line, _, err := reader.ReadLine()
 		if errors.Is(err, io.EOF) {
@@ -99,6 +107,46 @@ type logStream struct {
 	ended, shown chan struct{}
 }
 
+func (s *logStream) hasEnded() bool {
+	select {
+	case <-s.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+// pause is cut short by the node's end.
+func (s *logStream) pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-s.ended:
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+// growingLog reads on until its node has ended. The log of a task that another process runs is a
+// plain file, whose end moves.
+type growingLog struct {
+	log    io.Reader
+	ctx    context.Context
+	stream *logStream
+}
+
+func (g growingLog) Read(p []byte) (int, error) {
+	for {
+		last := g.stream.hasEnded() || g.ctx.Err() != nil
+		n, err := g.log.Read(p)
+		if last || !errors.Is(err, io.EOF) {
+			return n, err
+		}
+		if n > 0 {
+			return n, nil
+		}
+		g.stream.pause(g.ctx, logPause)
+	}
+}
+
 func newLogFollower(ctx context.Context, printer logPrinter, options engine.LogOptions) *logFollower {
 	ctx, cancel := context.WithCancel(ctx)
 	options.Follow = true
@@ -117,13 +165,14 @@ func (f *logFollower) follow(node *workflow.Node) {
 	f.streams[node.ID] = stream
 	f.reading.Go(func() {
 		defer close(stream.shown)
-		err := f.read(node)
-		if errors.Is(err, engine.ErrNotFound) && !node.Phase.Final() {
-			select {
-			case <-stream.ended:
-				err = f.read(node)
-			case <-f.ctx.Done():
+		var err error
+		// A log may come into being some time after its task has begun to run.
+		for pause, last := logPause, false; !last && f.ctx.Err() == nil; pause = min(2*pause, maxLogPause) {
+			last = stream.hasEnded()
+			if err = f.read(node, stream); !errors.Is(err, engine.ErrNotFound) {
+				break
 			}
+			stream.pause(f.ctx, pause)
 		}
 		if err != nil && !errors.Is(err, engine.ErrNotFound) && f.ctx.Err() == nil {
 			f.warn.Do(func() { f.console.println("Some logs cannot be shown: " + tree.Line(err.Error())) })
@@ -131,11 +180,13 @@ func (f *logFollower) follow(node *workflow.Node) {
 	})
 }
 
-func (f *logFollower) read(node *workflow.Node) error {
+func (f *logFollower) read(node *workflow.Node, stream *logStream) error {
 	select {
 	case f.slots <- struct{}{}:
 		defer func() { <-f.slots }()
-		return f.print(f.ctx, node, f.options)
+		return readLog(f.ctx, f.runs, f.key, node, f.options, func(log io.Reader) error {
+			return f.print(node, growingLog{log, f.ctx, stream})
+		})
 	case <-f.ctx.Done():
 		return f.ctx.Err()
 	}

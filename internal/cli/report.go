@@ -144,8 +144,8 @@ func lastLogLines(ctx context.Context, runs runs, wf *workflow.Workflow, nodeID 
 	ctx, cancel := context.WithTimeout(ctx, causeTimeout)
 	defer cancel()
 	var lines []string
-	_ = eachLogLine(ctx, runs, engine.KeyOf(wf), node, engine.LogOptions{Tail: causeLines}, func(line string) {
-		lines = append(lines[max(0, len(lines)-causeLines+1):], line)
+	_ = readLog(ctx, runs, engine.KeyOf(wf), node, engine.LogOptions{Tail: causeLines}, func(log io.Reader) error {
+		return eachLine(log, func(line string) { lines = append(lines[max(0, len(lines)-causeLines+1):], line) })
 	})
 	return lines
 }
