@@ -43,7 +43,7 @@ func (r reading) completedUnaided() bool {
 		if ended == nil || ended.ExitCode != 0 || c.Lifecycle != nil {
 			return false
 		}
-		if header, ok := r.header(c.Name); c.Name != podinfo.Upload && (!ok || header.Signalled) {
+		if header, ok := r.header(c.Name); c.Name != podinfo.Upload && (!ok || !header.Undisturbed) {
 			return false
 		}
 	}

@@ -1,6 +1,7 @@
 package podstate
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -88,6 +89,9 @@ func TestUnfinishedPods(t *testing.T) {
 		// An eviction looks like each of these until the kubelet publishes its reason.
 		"plain exit 0":        {pod: `status: {phase: Running, ` + exit0 + `}`, stage: taskresult.Running, bound: none},
 		"exit 0 after signal": {info: wrapped, pod: `status: {phase: Running, containerStatuses: [` + reported(true) + `]}`, stage: taskresult.Running, bound: none},
+		"exit 0 after an image's own stop signal": {info: wrapped,
+			pod:   `status: {phase: Running, containerStatuses: [` + strings.Replace(reported(true), "true", "other", 1) + `]}`,
+			stage: taskresult.Running, bound: none},
 		"exit 0 with a hook": {info: wrapped, pod: `spec: {containers: [{name: main, lifecycle: {preStop: {}}}]}, status: {phase: Running, containerStatuses: [` + reported(false) + `]}`,
 			stage: taskresult.Running, bound: none},
 	} {

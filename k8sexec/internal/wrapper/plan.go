@@ -105,7 +105,10 @@ func (b *Bundle) AddPlan(container string, plan *Plan) []string {
 const install = `set -eo pipefail; cp /bin/busybox "$0"; printf %s "$@" | base64 -d | tar -xzof - -C "$0"`
 
 // compressors are reused because each holds a megabyte.
-var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+var compressors = sync.Pool{New: func() any {
+	compressor, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // Only an unknown level is an error.
+	return compressor
+}}
 
 // Install returns the command, for a busybox image, that fills [BinDir]. It holds nothing that a
 // kubelet would expand, and no argument that the kernel would refuse.

@@ -48,13 +48,17 @@ type Report struct {
 //
 //	settle/1 EXIT-CODE SIGNALLED LENGTH SHA-256 [BODY-IN-BASE64]
 //
+// SIGNALLED is true, false, or "other" after a signal that does not usually mean stop.
 // The body is a series of records, each "KIND LENGTH NAME", a newline and that many bytes.
 type Header struct {
 	ExitCode  int32
 	Signalled bool
-	length    int
-	sum       string
-	inline    string
+	// Undisturbed says that no signal came at all. An image can make any one its stop signal.
+	Undisturbed bool
+
+	length int
+	sum    string
+	inline string
 }
 
 // ParseHeader reads a termination message. It reports false if the wrapper did not write it.
@@ -65,7 +69,10 @@ func ParseHeader(message string) (Header, bool) {
 	}
 	code, codeErr := strconv.ParseInt(fields[1], 10, 32)
 	length, lengthErr := strconv.Atoi(fields[3])
-	header := Header{ExitCode: int32(code), Signalled: fields[2] == "true", length: length, sum: fields[4], inline: strings.Join(fields[5:], "")}
+	header := Header{
+		ExitCode: int32(code), Signalled: fields[2] == "true", Undisturbed: fields[2] == "false",
+		length: length, sum: fields[4], inline: strings.Join(fields[5:], ""),
+	}
 	return header, codeErr == nil && lengthErr == nil && length >= 0
 }
 

@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
+
+	_ "github.com/settle/settle/internal/seeded"
 )
 
 func decode(t require.TestingT, message, log string) (Report, error) {

@@ -107,6 +107,10 @@ func TestScriptForwardsSignals(t *testing.T) {
 			require.NoError(t, err)
 			require.NoError(t, c.Process.Signal(signal))
 			assert.Equal(t, Report{Signalled: signal != syscall.SIGUSR1}, c.report())
+			message, err := os.ReadFile(c.message)
+			require.NoError(t, err)
+			header, _ := ParseHeader(string(message))
+			assert.False(t, header.Undisturbed)
 		})
 	}
 }

@@ -1,12 +1,15 @@
 # The steps around a task's command. report.go describes what they write.
 # Descriptors: 5 and 6 are the command's output and errors, 7 and 8 the FIFOs that others await,
 # and 9 brings the command's process ID and then its exit code.
-pid= pending= interrupted= taps= keeper= streams=0 code=0 stopped=false
+pid= pending= interrupted= taps= keeper= streams=0 code=0 heard=false stopped=false
 
 # Process 1 gets no signal that it does not handle, so each is handled by passing it on.
 forward() {
 	interrupted=true pending=$1
-	case $1 in TERM | INT | QUIT | HUP) signalled=true ;; esac
+	case $1 in
+	TERM | INT | QUIT | HUP) signalled=true heard=true ;;
+	*) $signalled || heard=other ;;
+	esac
 	[ -z "$pid" ] || kill -"$1" "$pid" 2>/dev/null
 }
 
@@ -76,7 +79,7 @@ launch() {
 	pid=$group
 	[ -z "$pending" ] || forward "$pending"
 	receive code || code=137
-	pid= pending= stopped=$signalled
+	pid= pending= stopped=$heard
 	exec 9<&-
 }
 
