@@ -66,7 +66,7 @@ func joinPath(parent, name string) string {
 func (a *attempt) describe() (*Attempt, error) {
 	c := a.call
 	described := a.identify()
-	described.Deadline, described.CaptureResult = a.deadline(), true
+	described.Deadline, described.CaptureResult = a.deadline(), c.resultIsUsed()
 	if a.node.Type != workflow.NodePod && a.node.Inputs == nil && c.template.constant() {
 		described.Template = c.template.Template
 		return described, nil
@@ -84,7 +84,6 @@ func (a *attempt) describe() (*Attempt, error) {
 	if a.node.Type != workflow.NodePod {
 		return described, nil
 	}
-	described.CaptureResult = c.resultIsUsed()
 	described.AvoidHosts = a.hostsToAvoid()
 	if err := c.inheritPlacement(&described.Template.PodSettings); err != nil {
 		return described, err
@@ -96,9 +95,9 @@ func (a *attempt) describe() (*Attempt, error) {
 // templateQuoting says how values go into each field of a template.
 func templateQuoting(path string) expression.Quoting {
 	switch path {
-	case "inputs", "retryStrategy", "synchronization", "memoize", "metrics", "http.successCondition":
+	case "inputs", "retryStrategy", "synchronization", "memoize", "metrics":
 		return expression.Skip
-	case "podSpecPatch", "resource.manifest":
+	case "podSpecPatch", "resource.manifest", "http.successCondition":
 		return expression.Document
 	}
 	for _, container := range []string{"container.", "script.", "containerSet.containers.", "sidecars.", "initContainers."} {

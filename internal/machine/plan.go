@@ -172,6 +172,9 @@ func (m *Machine) usesResult(t *template, task string) bool {
 			p.used[ref.Name] = true
 		}
 	}
+	if len(p.used) == 0 {
+		return false
+	}
 	own := p.prefix + "." + task
 	return p.used[own+".outputs.result"] || p.used[own+".outputs"] || p.used[own] || p.used[p.prefix]
 }
