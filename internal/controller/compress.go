@@ -24,27 +24,31 @@ var compressors = sync.Pool{New: func() any {
 	return writer
 }}
 
-func checkNodeSize(nodes []byte) error {
-	if len(nodes) > maxNodeBytes || bytes.Count(nodes, []byte("{")) > maxNodeObjects {
+// bulk is the size of some JSON.
+type bulk struct{ bytes, objects int }
+
+func bulkOf(text []byte) bulk { return bulk{len(text), bytes.Count(text, []byte("{"))} }
+
+func (b bulk) plus(other bulk) bulk { return bulk{b.bytes + other.bytes, b.objects + other.objects} }
+
+// check is made before writing too, so that what is stored can be read.
+func (b bulk) check() error {
+	if b.bytes > maxNodeBytes || b.objects > maxNodeObjects {
 		return fmt.Errorf("the nodes have over %d MiB or %d objects of JSON: %w", maxNodeBytes>>20, maxNodeObjects, engine.ErrTooLarge)
 	}
 	return nil
 }
 
-// compress refuses what decompressNodes would.
-func compress(nodes []byte) ([]byte, error) {
-	if err := checkNodeSize(nodes); err != nil {
-		return nil, err
-	}
-	var compressed bytes.Buffer
+// appendGzip adds a whole gzip stream to compressed.
+func appendGzip(compressed, text []byte) []byte {
+	buffer := bytes.NewBuffer(compressed)
 	writer := compressors.Get().(*gzip.Writer)
 	defer compressors.Put(writer)
-	writer.Reset(&compressed)
-	if _, err := writer.Write(nodes); err != nil {
-		return nil, err
-	}
-	err := writer.Close()
-	return compressed.Bytes(), err
+	writer.Reset(buffer)
+	// A buffer takes every write.
+	_, _ = writer.Write(text)
+	_ = writer.Close()
+	return buffer.Bytes()
 }
 
 func decompressNodes(compressed []byte) (map[string]*workflow.Node, error) {
@@ -54,7 +58,7 @@ func decompressNodes(compressed []byte) (map[string]*workflow.Node, error) {
 	}
 	data, err := io.ReadAll(io.LimitReader(reader, maxNodeBytes+1))
 	if err == nil {
-		err = checkNodeSize(data)
+		err = bulkOf(data).check()
 	}
 	var nodes map[string]*workflow.Node
 	if err == nil {

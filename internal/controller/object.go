@@ -49,6 +49,7 @@ type document struct {
 	spec json.RawMessage
 	// foreign says that the status is another controller's.
 	foreign bool
+	packer  packer
 }
 
 func decode(data []byte) (*document, error) {
@@ -71,12 +72,12 @@ func decode(data []byte) (*document, error) {
 }
 
 // encode returns the object that stores wf, or an error that matches [engine.ErrTooLarge].
-func encode(wf *workflow.Workflow, spec json.RawMessage) ([]byte, error) {
+func encode(wf *workflow.Workflow, spec json.RawMessage, p *packer) ([]byte, error) {
 	limit := maxUnfinished
 	if wf.Status.Phase.Completed() {
 		limit = maxFinished
 	}
-	status, err := encodeStatus(wf, maxUnfinished-len(spec))
+	status, err := encodeStatus(wf, maxUnfinished-len(spec), p)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +149,7 @@ func Encode(wf *workflow.Workflow, into *unstructured.Unstructured) error {
 	if err != nil {
 		return err
 	}
-	data, err := encode(wf, spec)
+	data, err := encode(wf, spec, &packer{})
 	if err != nil {
 		return err
 	}

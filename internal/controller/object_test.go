@@ -6,6 +6,9 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"maps"
+	mathrand "math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -38,9 +41,9 @@ func runOf(phase workflow.Phase, nodes int) *workflow.Workflow {
 	return wf
 }
 
-func mustEncode(t testing.TB, wf *workflow.Workflow) []byte {
+func mustEncode(t *testing.T, wf *workflow.Workflow) []byte {
 	t.Helper()
-	data, err := encode(wf, emptySpec)
+	data, err := encode(wf, emptySpec, &packer{})
 	require.NoError(t, err)
 	return data
 }
@@ -125,11 +128,13 @@ func TestUnreadableStatus(t *testing.T) {
 }
 
 func TestTooLarge(t *testing.T) {
-	wf := runOf(workflow.Running, 60_000)
+	wf := runOf(workflow.Running, 2000)
 	for _, node := range wf.Status.Nodes {
-		node.Message = rand.Text()
+		for range 50 {
+			node.Message += rand.Text()
+		}
 	}
-	_, err := encode(wf, emptySpec)
+	_, err := encode(wf, emptySpec, &packer{})
 	assert.ErrorIs(t, err, engine.ErrTooLarge)
 }
 
@@ -146,10 +151,48 @@ func TestEncodeIntoUnstructured(t *testing.T) {
 	assert.Equal(t, wf.Status, again.Status)
 }
 
-func BenchmarkEncode(b *testing.B) {
-	wf := runOf(workflow.Running, 10_000)
+func TestPackerFollowsEveryChange(t *testing.T) {
+	random := mathrand.New(mathrand.NewPCG(1, 2))
+	all := slices.Collect(maps.Values(runOf(workflow.Running, 2000).Status.Nodes))
+	slices.SortFunc(all, func(a, b *workflow.Node) int { return strings.Compare(a.ID, b.ID) })
+	nodes := map[string]*workflow.Node{}
+	var p packer
+	for round := range 20 {
+		for _, node := range all[round*100:][:100] {
+			nodes[node.ID] = node
+		}
+		switch changed := *all[random.IntN(len(nodes))]; round % 4 {
+		case 1:
+			changed.Phase = workflow.Running
+			nodes[changed.ID] = &changed
+		case 2:
+			changed.Children = []string{"next"}
+			nodes[changed.ID] = &changed
+		case 3:
+			delete(nodes, changed.ID)
+		}
+		compressed, err := p.pack(nodes)
+		require.NoError(t, err)
+		unpacked, err := decompressNodes(compressed)
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(toJSON(t, nodes), toJSON(t, unpacked)), "round %d", round)
+	}
+	assert.NotEmpty(t, p.blocks)
+}
+
+// BenchmarkSave is the cost of one more save of 10,000 nodes, of which 500 are unfinished.
+func BenchmarkSave(b *testing.B) {
+	wf, unfinished := runOf(workflow.Running, 10_000), 500
+	for _, node := range wf.Status.Nodes {
+		if unfinished--; unfinished >= 0 {
+			node.Phase = workflow.Pending
+		}
+	}
+	versions := [...]*workflow.Workflow{wf, wf.DeepCopy()}
+	var p packer
 	b.ReportAllocs()
-	for b.Loop() {
-		mustEncode(b, wf)
+	for i := 0; b.Loop(); i++ {
+		_, err := encode(versions[i%2], emptySpec, &p)
+		require.NoError(b, err)
 	}
 }

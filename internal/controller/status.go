@@ -28,42 +28,38 @@ const (
 const (
 	maxPlainFinished   = 1 << 20
 	maxPlainUnfinished = 128 << 10
+	// minNodeBytes is less than any node takes.
+	minNodeBytes = 128
 )
 
 // encodeStatus compresses the nodes if they are many, or if it would otherwise exceed room.
-func encodeStatus(wf *workflow.Workflow, room int) ([]byte, error) {
+func encodeStatus(wf *workflow.Workflow, room int, p *packer) ([]byte, error) {
 	status, err := withCarrier(wf)
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := json.Marshal(status.Nodes)
-	if err != nil {
-		return nil, err
-	}
-	if wf.Status.Phase.Completed() {
-		room = min(room, maxPlainFinished)
-	}
-	few := len(nodes) <= maxPlainUnfinished || wf.Status.Phase.Completed() && len(nodes) <= room
 	status.Nodes = nil
-	if few {
+	plainLimit := maxPlainUnfinished
+	if status.Phase.Completed() {
+		*p, plainLimit = packer{}, maxPlainFinished
+	}
+	if len(wf.Status.Nodes)*minNodeBytes <= plainLimit && len(p.blocks) == 0 {
 		rest, err := status.MarshalJSON()
 		if err != nil || len(wf.Status.Nodes) == 0 {
 			return rest, err
 		}
-		if len(rest)+len(nodes) <= room {
-			return withField(rest, "nodes", nodes), nil
+		nodes, err := json.Marshal(wf.Status.Nodes)
+		if err != nil || len(nodes) <= min(plainLimit, room-len(rest)) {
+			return withField(rest, "nodes", nodes), err
 		}
 	}
 	status.TaskResultsCompletionStatus = nil // The nodes say the same.
-	compressed, err := compress(nodes)
-	if err != nil {
-		return nil, err
-	}
 	rest, err := status.MarshalJSON()
 	if err != nil {
 		return nil, err
 	}
-	return withField(rest, "compressedNodes", append(base64.StdEncoding.AppendEncode([]byte{'"'}, compressed), '"')), nil
+	compressed, err := p.pack(wf.Status.Nodes)
+	return withField(rest, "compressedNodes", append(base64.StdEncoding.AppendEncode([]byte{'"'}, compressed), '"')), err
 }
 
 func withCarrier(wf *workflow.Workflow) (workflow.Status, error) {

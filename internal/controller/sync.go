@@ -191,7 +191,7 @@ func (l *loop) save(ctx context.Context, r *run, wf *workflow.Workflow) error {
 		return nil
 	}
 	wf.ResourceVersion = r.version
-	data, err := encode(wf, r.spec)
+	data, err := encode(wf, r.spec, &r.packer)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,111 @@
+package controller
+
+import (
+	"encoding/json"
+	"reflect"
+	"slices"
+
+	"github.com/settle/settle/workflow"
+)
+
+// blockNodes is enough nodes to compress well, and few enough to compress again if one changes.
+const blockNodes = 256
+
+// packer compresses the nodes of one run, save after save. A series of gzip streams is itself one,
+// so nodes that have finished are encoded once, in blocks, and not with every save.
+type packer struct {
+	blocks []*block
+	sealed map[string]struct{}
+}
+
+// block is some members of a JSON object, each after a comma, as a gzip stream.
+type block struct {
+	ids        []string
+	nodes      []*workflow.Node
+	bulk       bulk
+	compressed []byte
+}
+
+// pack returns the gzipped JSON of the nodes, which must not change afterwards.
+func (p *packer) pack(nodes map[string]*workflow.Node) ([]byte, error) {
+	p.blocks = slices.DeleteFunc(p.blocks, func(b *block) bool { return !p.keep(b, nodes) })
+	if len(p.sealed) == len(nodes) {
+		*p = packer{} // A block cannot come first.
+	}
+	open, err := p.seal(nodes)
+	if err != nil {
+		return nil, err
+	}
+	first, err := json.Marshal(open)
+	if err != nil {
+		return nil, err
+	}
+	total := bulkOf(first)
+	compressed := appendGzip(nil, first[:len(first)-1])
+	for _, b := range p.blocks {
+		total, compressed = total.plus(b.bulk), append(compressed, b.compressed...)
+	}
+	return appendGzip(compressed, []byte("}")), total.check()
+}
+
+// keep reports whether the block's nodes are still as it has them. If not, they are open again.
+func (p *packer) keep(b *block, nodes map[string]*workflow.Node) bool {
+	for i, id := range b.ids {
+		now := nodes[id]
+		if !reflect.DeepEqual(now, b.nodes[i]) {
+			for _, id := range b.ids {
+				delete(p.sealed, id)
+			}
+			return false
+		}
+		b.nodes[i] = now // The earlier copy can be collected.
+	}
+	return true
+}
+
+// seal makes blocks of finished nodes, and returns the nodes that are in none: at least one, if any.
+func (p *packer) seal(nodes map[string]*workflow.Node) (map[string]*workflow.Node, error) {
+	open := map[string]*workflow.Node{}
+	var finished []string
+	for id, node := range nodes {
+		if _, sealed := p.sealed[id]; sealed {
+			continue
+		}
+		if node.Phase.Final() {
+			finished = append(finished, id)
+		} else {
+			open[id] = node
+		}
+	}
+	slices.Sort(finished)
+	for ; len(finished) > blockNodes; finished = finished[blockNodes:] {
+		if err := p.addBlock(finished[:blockNodes], nodes); err != nil {
+			return nil, err
+		}
+	}
+	for _, id := range finished {
+		open[id] = nodes[id]
+	}
+	return open, nil
+}
+
+func (p *packer) addBlock(ids []string, nodes map[string]*workflow.Node) error {
+	b := &block{ids: slices.Clone(ids)}
+	members := make(map[string]*workflow.Node, len(ids))
+	for _, id := range ids {
+		members[id], b.nodes = nodes[id], append(b.nodes, nodes[id])
+	}
+	text, err := json.Marshal(members)
+	if err != nil {
+		return err
+	}
+	text[0], text = ',', text[:len(text)-1]
+	b.bulk, b.compressed = bulkOf(text), appendGzip(nil, text)
+	if p.blocks = append(p.blocks, b); p.sealed == nil {
+		p.sealed = map[string]struct{}{}
+	}
+	for _, id := range ids {
+		p.sealed[id] = struct{}{}
+	}
+	return nil
+}
