@@ -25,6 +25,9 @@ const (
 	maxPlanPasses = 100_000
 )
 
+// maxPodLine cuts the encoded scripts in a pod that is shown as text.
+const maxPodLine = 300
+
 // plan is what a run would do if every task succeeded.
 type plan struct {
 	// Waves come in order. The tasks of one may run together.
@@ -177,7 +180,9 @@ func (p *planner) describe(ctx context.Context, attempt *engine.Attempt) (task p
 	case t.Container != nil && t.Container.Image == httpImage:
 		task.Lines = []string{commandLine(t.Container)}
 	case p.host.pods != nil:
-		task.Pod, err = p.host.pods.Pod(ctx, attempt)
+		if task.Pod, err = p.host.pods.Pod(ctx, attempt); err == nil {
+			task.Pod.APIVersion, task.Pod.Kind = "v1", "Pod"
+		}
 	case t.Container != nil:
 		task.Lines = []string{"$ " + commandLine(t.Container)}
 	case t.Script != nil:
@@ -238,7 +243,9 @@ func (p *plan) print(w io.Writer) error {
 				if err != nil {
 					return err
 				}
-				say("    ", string(manifest))
+				for _, line := range splitLines(string(manifest)) {
+					say("    ", tree.Clip(line, maxPodLine))
+				}
 			}
 		}
 	}
