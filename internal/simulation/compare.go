@@ -36,7 +36,8 @@ func (r *run) compare(want *prediction) {
 	}
 	for _, o := range want.orders {
 		first, then := nodes[o.first], nodes[o.then]
-		if first == nil || then == nil || want.isRacy(o.first) {
+		// A retried run keeps some nodes from before others began again.
+		if first == nil || then == nil || want.isRacy(o.first) || r.generation() > 0 {
 			continue
 		}
 		if r.history[o.then].began < r.history[o.first].ended || then.StartedAt.Sub(first.FinishedAt.Time) < o.gap {

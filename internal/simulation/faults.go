@@ -29,18 +29,18 @@ const (
 	unreadOutputs fault = "outputs unread"
 	callbackError fault = "completion callback fails"
 	suspension    fault = "suspension"
+	runRestarts   fault = "Retry of the run"
 	interruption  fault = "attempt interrupted, as a local process can be"
 )
 
 // Faults that can.
 const (
-	podDeleted  fault = "pod deleted"
-	podEvicted  fault = "pod evicted"
-	nodeLost    fault = "pod ignores its stop"
-	stopped     fault = "Stop"
-	terminated  fault = "Terminate"
-	runDeleted  fault = "run deleted"
-	runRestarts fault = "Retry of the run"
+	podDeleted fault = "pod deleted"
+	podEvicted fault = "pod evicted"
+	nodeLost   fault = "pod ignores its stop"
+	stopped    fault = "Stop"
+	terminated fault = "Terminate"
+	runDeleted fault = "run deleted"
 )
 
 // faults holds the percentage chance of each fault, at each opportunity for it.
@@ -70,8 +70,10 @@ func chooseFaults(d dice) faults {
 }
 
 // strikes decides whether a fault happens now.
-func (w *world) strikes(f fault) bool {
-	if !w.now.Before(w.healsAt) || !w.percent(w.faults[f]) {
+func (w *world) strikes(f fault) bool { return w.now.Before(w.healsAt) && w.rolls(f) }
+
+func (w *world) rolls(f fault) bool {
+	if !w.percent(w.faults[f]) {
 		return false
 	}
 	w.stats[string(f)]++

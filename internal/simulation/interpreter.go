@@ -164,7 +164,11 @@ func (f frame) failFast(verdict workflow.Phase) {
 	}
 }
 
+// excused reports whether continueOn covers a failure, which for a loop means that of every item.
 func excused(t *task, o outcome) bool {
+	if slices.ContainsFunc(o.items, func(item outcome) bool { return item.phase.Unsuccessful() && !excused(t, item) }) {
+		return false
+	}
 	on := t.continueOn
 	return o.ran && on != nil && (on.Failed && o.phase == workflow.Failed || on.Error && o.phase == workflow.Error)
 }

@@ -217,7 +217,8 @@ func (r *run) afterEdit(p *process) {
 	r.wake(0)
 }
 
-// finish checks a run that the engine calls done, and sometimes retries it.
+// finish checks a run that the engine calls done, and sometimes retries it, also in a healed
+// world. Its pods meet the same fates again, so the same prediction holds.
 func (r *run) finish(p *process) {
 	if r.stored.DeletionTimestamp != r.seen.DeletionTimestamp {
 		return // It was deleted during the pass.
@@ -226,8 +227,7 @@ func (r *run) finish(p *process) {
 		r.checked = true
 		r.checkEnd()
 	}
-	if r.stored.Status.Phase.Unsuccessful() && r.stored.DeletionTimestamp == nil && r.generation() == 0 && r.strikes(runRestarts) {
-		r.disturb(runRestarts)
+	if r.stored.Status.Phase.Unsuccessful() && r.stored.DeletionTimestamp == nil && r.generation() == 0 && r.rolls(runRestarts) {
 		r.edit(func(wf *workflow.Workflow) { wf.Spec.Shutdown = "" })
 		r.logf("retried %s: %v", r.plan.name, p.reconciler.Retry(context.Background(), new(*r.stored), r.saver(p)))
 		r.afterEdit(p)
