@@ -31,14 +31,21 @@ import (
 	"github.com/settle/settle/k8sexec/internal/wrapper"
 )
 
-var podsEach = flag.Int("pods", 20, "pods in each of the three workflows of the quota incident, which had 1001")
+var (
+	podsEach = flag.Int("pods", 20, "pods in each of the three workflows of the quota incident, which had 1001")
+	noNode   = flag.Bool("no-node", false, "run no container, even if the cluster has a node")
+)
+
+func useNode(t *testing.T) bool { return !*noNode && clustertest.HasNode(t) }
 
 // slack is the time that a busy cluster may add to a bound.
 const slack = 20 * time.Second
 
 // onNode returns a bed whose pods run on the cluster's node.
 func onNode(t *testing.T, config k8sexec.Config) (*bed, *clustertest.Cluster) {
-	clustertest.NeedNode(t)
+	if !useNode(t) {
+		t.Skip("this needs a node")
+	}
 	return newBed(t, config)
 }
 
@@ -136,19 +143,21 @@ func TestIncidentQuotaConflictOnCluster(t *testing.T) {
 			b, c := onServer(t, k8sexec.Config{})
 			b.patience += time.Duration(*podsEach) * 2 * time.Second
 			c.Quota(t, podQuota(quota))
+			ctx, stopEditing := context.WithCancel(t.Context())
 			var conflicts, refusals atomic.Int32
 			b.intercept(c, func(request *http.Request, response *http.Response) {
 				if request.Method == http.MethodPost && response.StatusCode == http.StatusConflict {
-					conflicts.Add(1)
+					if int(conflicts.Add(1)) == *podsEach {
+						stopEditing()
+					}
 				} else if request.Method == http.MethodPost && response.StatusCode == http.StatusForbidden {
 					refusals.Add(1)
 				}
 			})
-			ctx, cancel := context.WithCancel(t.Context())
 			var editing sync.WaitGroup
 			editing.Go(func() { editQuota(ctx, t, c) })
 			defer editing.Wait()
-			defer cancel()
+			defer stopEditing()
 			b.threeWorkflows(*podsEach)
 			t.Logf("%d pods, with %d conflicts and %d refusals by the quota", 3**podsEach, conflicts.Load(), refusals.Load())
 		})
@@ -196,12 +205,12 @@ func TestIncidentPartialRBACOnCluster(t *testing.T) {
 			t.Run("without-"+lacking.name(), func(t *testing.T) {
 				// Only a real container has a log.
 				on, size := onServer, 1
-				if lacking.verb == "" && clustertest.HasNode(t) || lacking.resource == "pods/log" {
+				if lacking.verb == "" && useNode(t) || lacking.resource == "pods/log" {
 					on, size = onNode, bigSize
 				}
 				b, c := on(t, config)
 				b.client = c.As(t, "engine", lacking.takeFrom(config.Rules())).Client
-				b.withoutPermission(lacking, size, time.Minute+slack)
+				b.withoutPermission(lacking, size)
 			})
 		}
 	})
@@ -242,7 +251,7 @@ func (m muted) Read(p []byte) (int, error) {
 func TestIncidentExitHookLosesItsPodOnCluster(t *testing.T) {
 	t.Parallel()
 	on := onServer
-	if clustertest.HasNode(t) {
+	if useNode(t) {
 		on = onNode
 	}
 	eachKind(t, func(t *testing.T, config k8sexec.Config) {

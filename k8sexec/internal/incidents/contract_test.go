@@ -24,7 +24,7 @@ func TestContractOnCluster(t *testing.T) {
 		config.Namespace = c.Namespace
 		executor := func() engine.Executor { return (&bed{client: c.Client, config: config}).executor() }
 		var prepare func(*engine.Attempt, enginetest.Program)
-		if !clustertest.HasNode(t) {
+		if !useNode(t) {
 			prepare, executor = playKubelet(t, c), withoutLogs(executor)
 		}
 		enginetest.TestExecutor(t, func(*testing.T) enginetest.ExecutorSetup {

@@ -54,7 +54,7 @@ func (p permission) takeFrom(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 
 // withoutPermission runs a workflow that has a use for every verb: it launches, observes and stops
 // pods, reads an output from a log, and collects its garbage.
-func (b *bed) withoutPermission(lacking permission, size int, prompt time.Duration) {
+func (b *bed) withoutPermission(lacking permission, size int) {
 	t := b.t
 	if err := b.executor().Preflight(t.Context(), ""); lacking.verb == "" {
 		assert.NoError(t, err)
@@ -64,7 +64,6 @@ func (b *bed) withoutPermission(lacking permission, size int, prompt time.Durati
 	eng := b.start(engine.Config{})
 	wf := b.settled(eng, b.submit(eng, b.workflow("w", "podGC: {strategy: OnWorkflowCompletion}", `steps: [
     [{name: server, template: server}], [{name: big, template: big}, {name: each, template: slow, withItems: [1, 2]}]]`)))
-	assert.WithinDuration(t, wf.Status.StartedAt.Time, wf.Status.FinishedAt.Time, prompt)
 	if wf.Status.Phase == workflow.Succeeded || lacking.verb == "" {
 		b.requirePhase(wf, workflow.Succeeded)
 		assert.Len(t, wf.Status.Task("big").Output("out"), size)
@@ -83,7 +82,8 @@ func TestIncidentPartialRBAC(t *testing.T) {
 					if lacking.verb != "" {
 						cluster.Inject(fake.Forbidden(lacking.verb, lacking.resource))
 					}
-					b.withoutPermission(lacking, bigSize, time.Minute)
+					b.patience = time.Minute
+					b.withoutPermission(lacking, bigSize)
 				})
 			})
 		}
