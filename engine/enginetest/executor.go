@@ -166,11 +166,18 @@ func (c *executorCase) releaseTouchesOneRun() {
 	for range 2 {
 		c.release(engine.Release{Run: run, Attempt: ended(first), Phase: workflow.Succeeded, Purge: true})
 	}
-	c.awaitGone(first)
 	assert.Equal(c.t, workflow.Succeeded, c.awaitEnd(second).Phase)
 	c.release(engine.Release{Run: run, Phase: workflow.Succeeded, Purge: true})
-	c.awaitGone(second)
 	assert.Equal(c.t, workflow.Failed, c.awaitEnd(namesake).Phase)
+	c.release(engine.Release{Run: other, Attempt: ended(namesake), Phase: workflow.Failed, Purge: true})
+
+	// An executor may remember an outcome for longer than it must, but nothing may be left of it.
+	if c.Restart != nil {
+		c.Executor = c.Restart()
+		for _, attempt := range []*engine.Attempt{first, second, namesake} {
+			c.awaitGone(attempt)
+		}
+	}
 }
 
 func (c *executorCase) newGeneration() {
