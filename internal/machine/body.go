@@ -105,7 +105,7 @@ func (b *body) askForTurn() {
 
 // admitOne begins one call of the task that is first in line.
 func (b *body) admitOne() {
-	if b.closed() || b.full() || b.m.awaitsLockAbove(&call{body: b}) && b.m.hold(b, &call{body: b}) {
+	if b.closed() || b.full() || b.m.hold(b, b) {
 		return
 	}
 	t := b.ready.waiting()[0]
@@ -117,7 +117,25 @@ func (b *body) admitOne() {
 }
 
 func takesSlot(c *call) bool {
-	return c.template != nil && c.template.kind != workflow.NodeSuspend
+	return c.template != nil && c.template.kind != workflow.NodeSuspend && !c.m.work.Reopened[c.node.ID]
+}
+
+// regainSlot reports whether the call has its slot. Only one that was reopened can lack it.
+func (c *call) regainSlot() bool {
+	m := c.m
+	if !m.work.Reopened[c.node.ID] || c.task == nil || c.lastTry() == nil {
+		return true
+	}
+	if c.halt == nil && (m.paused() || c.body.full()) {
+		m.agenda.park(c)
+		return false
+	}
+	delete(m.work.Reopened, c.node.ID)
+	c.body.slots++
+	m.update(c.node, workflow.Running, "")
+	m.update(c.lastTry().node, workflow.Running, "")
+	m.agenda.reopen()
+	return true
 }
 
 func (b *body) callBegan(c *call) {
@@ -158,6 +176,9 @@ func (b *body) callEnded(c *call) {
 	if takesSlot(c) {
 		b.slots--
 		b.askForTurn()
+	}
+	if delete(b.m.work.Reopened, c.node.ID); len(b.m.work.Reopened) > 0 {
+		b.m.agenda.reopen()
 	}
 	b.wake()
 }

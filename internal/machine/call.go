@@ -212,7 +212,7 @@ func (c *call) beginAlone() bool {
 		c.end()
 		return false
 	}
-	return !c.m.hold(c, c) && !c.m.await(c.begin(), c)
+	return !c.m.hold(c, c.body) && !c.m.await(c.begin(), c)
 }
 
 // serving reports whether the call is a daemon that is ready.
@@ -228,13 +228,14 @@ func (c *call) proceed() {
 	switch {
 	case c.isGroup():
 		c.task.closeGroup()
+	case !c.regainSlot():
 	case c.halt != nil && !underWay:
 		c.finish(c.halt.Phase, c.halt.Message, nil)
 	case c.halt == nil && (!c.lock() || !underWay && !c.consultCache()):
 		c.wakeForTimeout()
 	case c.node.Type == workflow.NodeRetry:
 		c.retry()
-	case !underWay && !c.m.hold(c, c):
+	case !underWay && !c.m.hold(c, c.body):
 		last.start()
 	}
 }
@@ -268,7 +269,7 @@ func (c *call) lock() bool {
 		return true
 	}
 	if c.claim == nil {
-		if !c.m.holds(c.node.ID) && c.m.hold(c, c) {
+		if !c.m.holds(c.node.ID) && c.m.hold(c, c.body) {
 			return false
 		}
 		locks, err := c.m.locksOf(c.template.Synchronization, c.ownScope())

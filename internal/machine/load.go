@@ -209,7 +209,7 @@ func (r *restorer) tries(c *call) {
 
 func (r *restorer) try(t *try) {
 	kind := t.call.template.kind
-	t.started = t.node.Phase != workflow.Pending
+	t.started = t.node.Phase != workflow.Pending || r.m.work.Reopened[t.call.node.ID]
 	switch {
 	case isAttempt(kind):
 		r.attempt(t)

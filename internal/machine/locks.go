@@ -259,18 +259,6 @@ func (m *Machine) Unlocked(nodeID string) {
 	m.locks.retry()
 }
 
-// awaitsLockAbove reports whether a call that encloses c lacks its locks. That happens only in a
-// run that was retried, where templates go on from the middle.
-func (m *Machine) awaitsLockAbove(c *call) bool {
-	for m.state.Generation > 0 && c != nil && c.body != nil {
-		c = c.body.try.call
-		if c.template.Synchronization != nil && c.halt == nil && !m.holds(c.node.ID) && len(c.locks()) > 0 {
-			return true
-		}
-	}
-	return false
-}
-
 func (m *Machine) holds(id string) bool {
 	note := m.work.Locks[id]
 	return note != nil && note.Held

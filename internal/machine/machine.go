@@ -106,14 +106,26 @@ func (m *Machine) Step(now time.Time) []Question {
 	return m.inquiry.take()
 }
 
-// hold reports whether new work under c has to wait, and if so has the activity advanced again
-// in the next step.
-func (m *Machine) hold(a activity, c *call) bool {
-	if !m.paused() && !m.batchFull() && !m.awaitsLockAbove(c) {
+// hold reports whether new work in a body, which may be nil, has to wait. If so the activity is
+// advanced again in the next step.
+func (m *Machine) hold(a activity, in *body) bool {
+	if !m.paused() && !m.batchFull() && !m.awaitsTurn(in) {
 		return false
 	}
 	m.agenda.park(a)
 	return true
+}
+
+// awaitsTurn reports whether the body, or one around it, lacks its locks or its slot. That happens
+// only in a run that was retried, where templates go on from the middle.
+func (m *Machine) awaitsTurn(b *body) bool {
+	for ; m.state.Generation > 0 && b != nil; b = b.try.call.body {
+		c := b.try.call
+		if c.halt == nil && (m.work.Reopened[c.node.ID] || !m.holds(c.node.ID) && len(c.locks()) > 0) {
+			return true
+		}
+	}
+	return false
 }
 
 func (m *Machine) paused() bool {

@@ -106,12 +106,11 @@ func (r *reopener) keep(c *call) {
 	}
 }
 
-func (r *reopener) open(n *node) *workflow.Node {
+func (r *reopener) open(n *node) {
 	status := *n.Node
 	status.Phase, status.Message, status.FinishedAt, status.Outputs = workflow.Running, "", workflow.Time{}, nil
 	status.SynchronizationStatus = nil
 	r.kept[n.ID], r.changed = &status, append(r.changed, &status)
-	return &status
 }
 
 // call reopens a call that runs again. A DAG or steps go on from where they were, in their last
@@ -128,6 +127,10 @@ func (r *reopener) call(c *call) {
 		r.open(c.node)
 	}
 	r.open(last.node)
+	if c.task != nil && c.body.try.call.template.Parallelism != nil {
+		put(&r.notes.Reopened, c.node.ID, true)
+		r.kept[c.node.ID].Phase, r.kept[last.node.ID].Phase = workflow.Pending, workflow.Pending
+	}
 	if b := last.body; b.steps != nil {
 		r.steps(b.steps)
 	} else {

@@ -72,7 +72,7 @@ func (t *try) retryDeadline(strategy *retry.Strategy) time.Time {
 func (c *call) supervise(last *try, strategy *retry.Strategy) {
 	m := c.m
 	if !last.started {
-		if !m.hold(c, c) {
+		if !m.hold(c, c.body) {
 			last.start()
 		}
 		return
@@ -136,7 +136,7 @@ func (c *call) draftTry(parent *workflow.Node, number int) *workflow.Node {
 
 func (c *call) tryAgain() {
 	m := c.m
-	if m.hold(c, c) {
+	if m.hold(c, c.body) {
 		return
 	}
 	delete(m.sleeping, c.node.ID)

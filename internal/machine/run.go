@@ -210,7 +210,7 @@ func (m *Machine) abandon(phase workflow.Phase, message string) {
 		}
 	}
 	clear(m.flying)
-	m.work.Attempts, m.work.Hooks, m.work.Faults = nil, nil, nil
+	m.work.Attempts, m.work.Hooks, m.work.Faults, m.work.Reopened = nil, nil, nil, nil
 }
 
 // conclude writes a run's final phase, and what is due with it.

@@ -49,7 +49,7 @@ func (f *stepsFlow) advance() bool {
 			if f.closed() {
 				return f.active == 0
 			}
-			if f.m.hold(f.body, &call{body: f.body}) {
+			if f.m.hold(f.body, f.body) {
 				return false
 			}
 			f.openGroup()

@@ -27,6 +27,8 @@ type work struct {
 	Hooks map[string]bool `json:"hooks,omitempty"`
 	// Faults says why a DAG or Steps node fails whatever its tasks do.
 	Faults map[string]string `json:"faults,omitempty"`
+	// Reopened marks the nodes that a retry of the run has reopened, until they have a slot again.
+	Reopened map[string]bool `json:"reopened,omitempty"`
 	// Locks has the holders, and the first in each line. The workflow's own ID is empty.
 	Locks   map[string]*lockNote   `json:"locks,omitempty"`
 	Unlocks map[string]*unlockNote `json:"unlocks,omitempty"`
