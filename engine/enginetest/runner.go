@@ -1,6 +1,7 @@
 package enginetest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,8 @@ const (
 	taskTime = time.Second
 	// idleLimit is how long a run may do nothing, beyond its longest mock, before it counts as stuck.
 	idleLimit = 24 * time.Hour
+	// nodeLimit ends a run that retries or recurses for ever.
+	nodeLimit = 5000
 )
 
 // runner is one run of a test, inside its bubble.
@@ -71,6 +74,7 @@ func (r *runner) engineConfig() engine.Config {
 	config.Executor = executor{k8sexec.New(r.cluster.Client(), kubernetes), r}
 	config.HTTPClient, config.Store, config.Source = &http.Client{Transport: r}, nil, r.subject
 	config.OnEvent = r.onEvent
+	config.Limits.Nodes = cmp.Or(config.Limits.Nodes, nodeLimit)
 	return config
 }
 

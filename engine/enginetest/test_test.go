@@ -202,6 +202,14 @@ func TestMistakesInATestFailIt(t *testing.T) {
 	assert.Contains(t, f.take(), "typo", "a mock hides no error in what it replaces")
 }
 
+func TestEndlessRetriesEnd(t *testing.T) {
+	test := Parse(t, strings.Replace(release, "limit: 2, backoff: {duration: 10h}", "", 1))
+	test.Engine.Limits.Nodes = 100
+	test.Approve(fake.Task("gate"), nil)
+	test.Mock(fake.Task("deploy"), fake.Outcome{ExitCode: 1})
+	test.Run().AssertPhase(fake.Workflow(), workflow.Error)
+}
+
 func TestEndingARunEarly(t *testing.T) {
 	test := Parse(t, release)
 	test.StopDuring(fake.Task("ask"))

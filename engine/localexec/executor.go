@@ -50,9 +50,12 @@ type Executor struct {
 	// dir is absolute, and empty until it is first needed.
 	dir string
 	// tasks is keyed by run ID, then node ID.
-	tasks    map[string]map[string]*task
+	tasks  map[string]map[string]*task
+	closed bool
+
+	// waking is apart from mu, so that a watcher may call the executor, or wait for one who does.
+	waking   sync.Mutex
 	watchers map[*func(engine.Change)]struct{}
-	closed   bool
 }
 
 var (
@@ -212,10 +215,13 @@ func (e *Executor) hasDir() bool {
 
 // Watch calls wake whenever an attempt changes, until ctx ends.
 func (e *Executor) Watch(ctx context.Context, wake func(engine.Change)) error {
-	e.mu.Lock()
+	e.waking.Lock()
 	e.watchers[&wake] = struct{}{}
+	e.waking.Unlock()
+
 	// What changed before this call would otherwise wait for the engine's next resync.
 	var runs []engine.Key
+	e.mu.Lock()
 	for _, tasks := range e.tasks {
 		for _, t := range tasks {
 			runs = append(runs, t.Run.Key)
@@ -228,15 +234,15 @@ func (e *Executor) Watch(ctx context.Context, wake func(engine.Change)) error {
 	}
 
 	<-ctx.Done()
-	e.mu.Lock()
-	defer e.mu.Unlock()
+	e.waking.Lock()
+	defer e.waking.Unlock()
 	delete(e.watchers, &wake)
 	return nil
 }
 
 func (e *Executor) changed(t *task) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
+	e.waking.Lock()
+	defer e.waking.Unlock()
 	for wake := range e.watchers {
 		(*wake)(engine.Change{Run: t.Run.Key, NodeID: t.NodeID})
 	}

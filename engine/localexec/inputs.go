@@ -109,11 +109,11 @@ func (t *task) stage(artifact workflow.Artifact) error {
 }
 
 // fetch opens the artifact. The error matches fs.ErrNotExist if there is none.
-func (t *task) fetch(artifact workflow.Artifact, aside string) (content tree.Source, done func() error, err error) {
+func (t *task) fetch(artifact workflow.Artifact, aside string) (content tree.Source, done func(), err error) {
 	var file *os.File
 	switch {
 	case artifact.Raw != nil:
-		return oneFile(strings.NewReader(artifact.Raw.Data), 0o644), func() error { return nil }, nil
+		return oneFile(strings.NewReader(artifact.Raw.Data), 0o644), func() {}, nil
 	case artifact.HTTP != nil:
 		file, err = t.download(artifact.HTTP, filepath.Join(aside, "download"))
 	default:
@@ -137,7 +137,7 @@ func (t *task) fetch(artifact workflow.Artifact, aside string) (content tree.Sou
 	default:
 		content = oneFile(whole(), info.Mode())
 	}
-	return content, file.Close, nil
+	return content, func() { file.Close() }, nil
 }
 
 func oneFile(body io.Reader, mode fs.FileMode) tree.Source {

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/api/validation"
-	"k8s.io/apimachinery/pkg/api/validation/path"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -75,7 +75,7 @@ func (s *Server) Create(key Key, object Object) error {
 		object.SetName(fmt.Sprintf("%.58s%05d", object.GetGenerateName(), s.version%100_000))
 	}
 	key.Name = object.GetName()
-	validName := validation.ValidateNameFunc(path.ValidatePathSegmentName)
+	validName := func(name string, _ bool) []string { return content.IsPathSegmentName(name) }
 	if key.Resource.Group == "" {
 		validName = validation.NameIsDNSSubdomain
 	}
