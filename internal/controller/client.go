@@ -22,6 +22,8 @@ import (
 // whole objects as bytes: no write is decoded when it echoes back, and no object can break a list.
 type workflows interface {
 	listWatch() cache.ListerWatcher
+	// instance is the value of the instance ID label on the objects that are listed, or empty.
+	instance() string
 	get(ctx context.Context, key engine.Key) ([]byte, error)
 	// update returns the new resource version.
 	update(ctx context.Context, key engine.Key, object []byte) (string, error)
@@ -30,9 +32,9 @@ type workflows interface {
 }
 
 type restWorkflows struct {
-	client   rest.Interface
-	metadata metadata.ResourceInterface
-	selector string
+	client     rest.Interface
+	metadata   metadata.ResourceInterface
+	instanceID string
 }
 
 func newWorkflows(config *rest.Config, namespace, instanceID string) (*restWorkflows, error) {
@@ -48,11 +50,16 @@ func newWorkflows(config *rest.Config, namespace, instanceID string) (*restWorkf
 	if err != nil {
 		return nil, err
 	}
-	selector := "!" + labelInstanceID
-	if instanceID != "" {
-		selector = labelInstanceID + "=" + instanceID
+	return &restWorkflows{client: client, metadata: partial.Resource(WorkflowResource).Namespace(namespace), instanceID: instanceID}, nil
+}
+
+func (w *restWorkflows) instance() string { return w.instanceID }
+
+func (w *restWorkflows) selector() string {
+	if w.instanceID == "" {
+		return "!" + labelInstanceID
 	}
-	return &restWorkflows{client: client, metadata: partial.Resource(WorkflowResource).Namespace(namespace), selector: selector}, nil
+	return labelInstanceID + "=" + w.instanceID
 }
 
 // check tells a missing CRD or role at once. An informer would try again for ever.
@@ -67,11 +74,11 @@ func (w *restWorkflows) check(ctx context.Context) error {
 func (w *restWorkflows) listWatch() cache.ListerWatcher {
 	return &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			options.LabelSelector = w.selector
+			options.LabelSelector = w.selector()
 			return w.metadata.List(ctx, options)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.LabelSelector = w.selector
+			options.LabelSelector = w.selector()
 			return w.metadata.Watch(ctx, options)
 		},
 	}

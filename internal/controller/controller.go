@@ -139,7 +139,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		log.Info("serving workflows", "namespace", cmp.Or(c.config.served(), "(all)"), "selector", c.workflows.selector)
+		log.Info("serving workflows", "namespace", cmp.Or(c.config.served(), "(all)"), "selector", c.workflows.selector())
 		return l.run(leading, ctx.Done(), cmp.Or(c.config.Workers, DefaultWorkers))
 	}
 	if c.config.Lease == 0 {

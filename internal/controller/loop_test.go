@@ -269,6 +269,17 @@ func TestDeletingAHolderFreesItsLock(t *testing.T) {
 	}
 }
 
+func TestHandedToAnotherInstance(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.submit("w", twoSteps("", ""))
+		r.edit("w", func(wf *argoWorkflow) { wf.Labels[labelInstanceID] = "other" })
+		before := r.get("w").ResourceVersion
+		r.pass(time.Hour)
+		assert.Equal(r, before, r.get("w").ResourceVersion)
+		assert.Zero(r, r.cluster.Requests("delete", "pods")+r.cluster.Requests("patch", "pods"), "that is no deletion")
+	})
+}
+
 func TestNameTakenAgain(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.submit("w", twoSteps("", ""))

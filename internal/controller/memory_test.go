@@ -42,6 +42,8 @@ func metadataOf(o *unstructured.Unstructured) *metav1.PartialObjectMetadata {
 
 func (m *memoryWorkflows) IsWatchListSemanticsUnSupported() bool { return true }
 
+func (m *memoryWorkflows) instance() string { return "" }
+
 func (m *memoryWorkflows) listWatch() cache.ListerWatcher {
 	return cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
 		ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) {

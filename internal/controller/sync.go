@@ -95,7 +95,7 @@ func (l *loop) current(ctx context.Context, key engine.Key) (*run, error) {
 	case active && (missing || d.workflow.UID != r.uid):
 		r.gone = true
 		return r, nil
-	case missing || listed == nil: // The latter was handed to another instance.
+	case missing || listed == nil || d.workflow.Labels[labelInstanceID] != l.workflows.instance():
 		l.forget(key)
 		return nil, nil
 	}
