@@ -225,6 +225,7 @@ func (r *run) finish(p *process) {
 	}
 	if !r.checked {
 		r.checked = true
+		r.stats["runs"]++
 		r.checkEnd()
 	}
 	if r.stored.Status.Phase.Unsuccessful() && r.stored.DeletionTimestamp == nil && r.generation() == 0 && r.rolls(runRestarts) {
@@ -234,5 +235,4 @@ func (r *run) finish(p *process) {
 		return
 	}
 	r.done, r.due = true, time.Time{}
-	r.stats["runs"]++
 }
