@@ -119,7 +119,15 @@ func (d *driver) report(report taskresult.Report, now time.Time) {
 	d.hear(now)
 	if report.Stage != taskresult.Pending && report.Stage != taskresult.Running || report.Ready {
 		d.news.ended++
+	} else if report.Disrupted != "" || report.Stage == taskresult.Running && d.timed(report.NodeID) {
+		d.news.urgent = true
 	}
+}
+
+// timed reports whether an attempt has a deadline that counts from when the machine sees it run.
+func (d *driver) timed(nodeID string) bool {
+	a := d.m.Attempt(nodeID)
+	return a != nil && a.Template != nil && a.Template.ActiveDeadlineSeconds != nil
 }
 
 // hear notes that the machine has been told something that can wait.

@@ -40,6 +40,7 @@ type object struct {
 	version  string
 	replaced []string
 	savedAt  time.Time
+	saveTook time.Duration
 	// inFlight counts the attempts that had no outcome at the last save.
 	inFlight int
 	runID    string
@@ -159,7 +160,7 @@ func (o *object) save(ctx context.Context, change revision) error {
 	} else if wf.Status.Nodes = withChanges(o.saved.Status.Nodes, change); len(change.removed) == 0 {
 		wf.Status.TaskResultsCompletionStatus = o.saved.Status.TaskResultsCompletionStatus
 	}
-	saved := wf
+	saved, began := wf, o.Now()
 	err := o.guard("the SaveFunc", func() error { return o.request.save(ctx, &wf) })
 	switch {
 	case apierrors.IsConflict(err):
@@ -181,7 +182,7 @@ func (o *object) save(ctx context.Context, change revision) error {
 	}
 	saved.ResourceVersion, change.wf.ResourceVersion = wf.ResourceVersion, wf.ResourceVersion
 	o.saved, o.savedAt = &saved, o.Now()
-	if change.stepped && o.nodes > smallRun {
+	if o.saveTook = o.savedAt.Sub(began); change.stepped {
 		o.inFlight = len(o.m.InFlight())
 	}
 	return nil
@@ -202,8 +203,13 @@ const smallRun = 200
 // could start waits only while most of the attempts in flight go on.
 func (o *object) patience(n news) time.Duration {
 	var pause time.Duration
-	if n.ended == 0 && o.watchedSince.Load() != nil {
-		pause = 100 * time.Millisecond
+	switch {
+	case o.watchedSince.Load() == nil:
+	case n.ended == 0:
+		pause = 2 * time.Second
+	case n.ended < o.inFlight:
+		// The busier the server, the longer it is worth waiting for the others.
+		pause = min(2*o.saveTook, time.Second)
 	}
 	if o.nodes > smallRun && 4*n.ended < o.inFlight {
 		pause = max(pause, min(time.Duration(o.nodes)*100*time.Microsecond, 5*time.Second))

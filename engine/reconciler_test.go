@@ -381,6 +381,13 @@ func TestReconcilerWatch(t *testing.T) {
 		assert.Less(t, r.saves, 50)
 		assert.Less(t, w.observed, 3000)
 	})
+	bubble(t, "putting off a save does not put off a deadline", func(t *testing.T) {
+		r, began := newResource(t, flow(t, "w", `
+  templates:
+  - {name: main, activeDeadlineSeconds: 1, container: {image: busybox, args: [1500ms, Succeeded]}}`)), time.Now()
+		assert.Equal(t, workflow.Failed, r.control(newReconciler(t, engine.Config{Executor: watched{newWorld()}})).Status.Phase)
+		assert.Equal(t, time.Second, time.Since(began))
+	})
 	bubble(t, "Go functions run during it, and wait for it", func(t *testing.T) {
 		reconciler, r := newReconciler(t, engine.Config{Funcs: work(slowly(time.Second))}), newResource(t, bareFlow(t, "w", oneCall))
 		r.once(reconciler.Reconcile)
