@@ -7,9 +7,7 @@ import (
 	"runtime"
 	"runtime/metrics"
 	"strconv"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -97,39 +95,6 @@ func BenchmarkMillionItems(b *testing.B) {
 		runOnce(b, loopOf(1_000_000, nil))
 	}
 	b.ReportMetric(float64(readMetric("/memory/classes/total:bytes").Uint64())/(1<<20), "peak-MiB")
-}
-
-// BenchmarkWaitingRuns measures what 10,000 runs cost while they wait for approval or admission.
-func BenchmarkWaitingRuns(b *testing.B) {
-	const runs = 10_000
-	for name, limits := range map[string]engine.Limits{"approval": {}, "admission": {Runs: 1}} {
-		b.Run(name, func(b *testing.B) {
-			var waiting atomic.Int32
-			all := make(chan struct{})
-			eng, _ := started(b, engine.Config{Store: engine.NewMemoryStore(), Limits: limits, OnEvent: func(event engine.Event) {
-				if _, ok := event.(engine.WaitEvent); ok && waiting.Add(1) == runs {
-					close(all)
-				}
-			}})
-			wf := shape(workflow.Template{Suspend: &workflow.Suspend{}}, nil)
-			wf.Spec.Templates = wf.Spec.Templates[:1]
-			for range runs {
-				_, err := eng.Submit(b.Context(), wf)
-				require.NoError(b, err)
-			}
-			<-all
-			busy := func() float64 {
-				runtime.GC() // The figure is brought up to date only then.
-				return readMetric("/cpu/classes/user:cpu-seconds").Float64()
-			}
-			before := busy()
-			for b.Loop() {
-				time.Sleep(5 * time.Second)
-			}
-			b.ReportMetric(100*(busy()-before)/b.Elapsed().Seconds(), "%core")
-			b.ReportMetric(float64(runtime.NumGoroutine()), "goroutines")
-		})
-	}
 }
 
 // BenchmarkDeletedRuns reports how much the heap grows over 100,000 runs that end and are deleted.
