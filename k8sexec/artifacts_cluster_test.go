@@ -83,21 +83,21 @@ outputs:
 inputs:
   artifacts:
   - {name: file, path: /in/file}
-  - {name: dir, path: /work/deep/dir}
+  - {name: dir, path: /data/deep/dir}
   - {name: plain, path: /in/plain, mode: 0400}
   - {name: tree, path: /in/tree, mode: 0700, recurseMode: true}
   - {name: zip, path: /in/zip}
   - {name: main-logs, path: /in/log}
-  - {name: raw, path: /work/raw, raw: {data: "$(HOME) $$\n"}}
+  - {name: raw, path: /data/raw, raw: {data: "$(HOME) $$\n"}}
   - {name: absent, path: /in/absent, optional: true}
-  - {name: unstored, path: /work/unstored, optional: true, s3: {key: no/such/key}}
+  - {name: unstored, path: /data/unstored, optional: true, s3: {key: no/such/key}}
 script:
   image: busybox
   command: [sh, -e]
-  volumeMounts: [{name: work, mountPath: /work}]
+  volumeMounts: [{name: work, mountPath: /data}]
   source: |
-    cd /in; cat file /work/deep/dir/sub/two plain tree/sub/two zip/sub/two log /work/raw
-    stat -c %a file plain tree/sub/two; test ! -e absent; test ! -e /work/unstored`))
+    cd /in; cat file /data/deep/dir/sub/two plain tree/sub/two zip/sub/two log /data/raw
+    stat -c %a file plain tree/sub/two; test ! -e absent; test ! -e /data/unstored`))
 	r.succeeded(r.launch(use))
 	assert.Equal(t, "one\ntwo\none\ntwo\ntwo\nout\nerr\n$(HOME) $$\n755\n400\n700\n", r.log(use))
 }
@@ -106,9 +106,9 @@ func TestClusterArtifactsInRestrictedPod(t *testing.T) {
 	r := newStorageRig(t, restrictedSpec)
 	r.restrict()
 	made := r.succeeded(r.start("make", `
-outputs: {artifacts: [{name: file, path: /work/file}]}
+outputs: {artifacts: [{name: file, path: /data/file}]}
 script:
-  source: open("/work/file", "w").write("kept")`+restrictedContainer))
+  source: open("/data/file", "w").write("kept")`+restrictedContainer))
 	use := pass(t, made, r.attempt("use", `
 inputs: {artifacts: [{name: file, path: /mnt/file}]}
 script:
@@ -166,15 +166,15 @@ func TestClusterArchiveStaysInItsTarget(t *testing.T) {
 	r := newRig(t, k8sexec.Config{}, `volumes: [{name: work, emptyDir: {}}]`)
 	unpack := func(name, archive string) *engine.Attempt {
 		attempt := r.attempt(name, `
-inputs: {artifacts: [{name: in, path: /work/in, raw: {data: ""}}]}
-container: {image: busybox, volumeMounts: [{name: work, mountPath: /work}], command: [sh, -c, 'find /work -type f | sort']}`)
+inputs: {artifacts: [{name: in, path: /data/in, raw: {data: ""}}]}
+container: {image: busybox, volumeMounts: [{name: work, mountPath: /data}], command: [sh, -c, 'find /work -type f | sort']}`)
 		attempt.Template.Inputs.Artifacts[0].Raw.Data = archive
 		return r.launch(attempt)
 	}
 	dots := unpack("dots", tarOf(t, &tar.Header{Name: "../../volume0/a"}, &tar.Header{Name: "/settle/volume0/b"}))
 	link := unpack("link", tarOf(t, &tar.Header{Name: "l", Typeflag: tar.TypeSymlink, Linkname: "/settle/volume0"}, &tar.Header{Name: "l/c"}))
 	r.succeeded(dots)
-	assert.Equal(t, "/work/in/settle/volume0/b\n/work/in/volume0/a\n", r.log(dots))
+	assert.Equal(t, "/data/in/settle/volume0/b\n/data/in/volume0/a\n", r.log(dots))
 	report := r.ended(link)
 	assert.Equal(t, workflow.Error, report.Phase)
 	assert.Contains(t, report.Message, "input artifact in: cannot be unpacked")

@@ -118,13 +118,13 @@ func TestContainerSet(t *testing.T) {
 	h := newHost(t, localexec.Config{})
 	outputs := h.succeed(`
 volumes: [{name: work, emptyDir: {}}]
-outputs: {parameters: [{name: tries, valueFrom: {path: HOST/work/tries}}]}
+outputs: {parameters: [{name: tries, valueFrom: {path: HOST/data/tries}}]}
 containerSet:
-  volumeMounts: [{name: work, mountPath: HOST/work}]
+  volumeMounts: [{name: work, mountPath: HOST/data}]
   retryStrategy: {retries: 3}
   containers:
-  - {name: main, dependencies: [flaky], command: [cat, HOST/work/tries]}
-  - {name: flaky, command: [sh, -c, 'echo noise; printf x >> HOST/work/tries; grep -q xxx HOST/work/tries']}`)
+  - {name: main, dependencies: [flaky], command: [cat, HOST/data/tries]}
+  - {name: flaky, command: [sh, -c, 'echo noise; printf x >> HOST/data/tries; grep -q xxx HOST/data/tries']}`)
 	assert.Equal(t, "xxx", *outputs.Result)
 	assert.Equal(t, "xxx", *outputs.Parameter("tries").Value)
 	assert.NoDirExists(t, h.dir+"/work")

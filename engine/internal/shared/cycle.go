@@ -46,8 +46,8 @@ func findCycle(ctx context.Context, records Records, party waiter) ([]wait, erro
 
 func heldUpBy(ctx context.Context, records Records, party waiter) (*waitGraph, error) {
 	graph := &waitGraph{gates: map[machine.Lock]*gate{}}
-	for todo := slices.Clone(party.Held); len(todo) > 0; todo = todo[1:] {
-		lock := todo[0].Lock
+	for pending := slices.Clone(party.Held); len(pending) > 0; pending = pending[1:] {
+		lock := pending[0].Lock
 		if graph.gates[lock] != nil {
 			continue
 		}
@@ -58,7 +58,7 @@ func heldUpBy(ctx context.Context, records Records, party waiter) (*waitGraph, e
 		graph.gates[lock] = &stored.value
 		for _, w := range stored.value.Queue {
 			if len(w.Held) > 0 {
-				graph.waits, todo = append(graph.waits, wait{w, lock}), append(todo, w.Held...)
+				graph.waits, pending = append(graph.waits, wait{w, lock}), append(pending, w.Held...)
 			}
 		}
 	}
