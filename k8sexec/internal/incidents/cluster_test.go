@@ -132,7 +132,6 @@ func editQuota(ctx context.Context, t *testing.T, c *clustertest.Cluster) {
 	for i := 0; err == nil; i++ {
 		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"edit":"%d"}}}`, i)
 		_, err = quotas.Patch(ctx, list.Items[0].Name, types.MergePatchType, patch, metav1.PatchOptions{})
-		time.Sleep(20 * time.Millisecond)
 	}
 	assert.Error(t, ctx.Err(), "editing the quota: %v", err)
 }
