@@ -16,12 +16,12 @@ import (
 )
 
 func TestRunShowsProgressLogsAndTree(t *testing.T) {
-	p := start(t, "run", "../../examples/01-first-run/workflow.yaml", "-p", "version=2,0={{x}}", "-p", "verison=3")
+	p := start(t, "run", "../../examples/01-first-run/workflow.yaml", "-p", "version=2,0={{x}}", "-p", "region=3")
 	out := p.exits(t, 0)
 	assert.Regexp(t, `(?m)^│  ├─ ✔ ship\(1:us\) +Succeeded`, out)
 	assert.Regexp(t, `(?m)^└─ ○ roll-back +Omitted`, out)
 	assert.Regexp(t, `\n\n✔ release Succeeded after \S+, 5/5 tasks succeeded\n$`, out)
-	assert.True(t, strings.HasPrefix(p.stderr.String(), "Warning: the workflow declares no parameter \"verison\".\n"))
+	assert.True(t, strings.HasPrefix(p.stderr.String(), "Warning: the workflow declares no parameter \"region\".\n"))
 	assert.Contains(t, p.stderr.String(), "build | built 2,0={{x}}\n")
 	assert.Regexp(t, `(?m)^\d\d:\d\d:\d\d ✔ ship\(2:asia\) Succeeded after`, p.stderr.String())
 	assert.NotContains(t, out+p.stderr.String(), "\x1b")
