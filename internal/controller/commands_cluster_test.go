@@ -63,6 +63,23 @@ func TestSubmitListGetResubmitDelete(t *testing.T) {
 	clustertest.Await(t, "its pods to go", func() bool { return len(s.pods("w")) == 0 })
 }
 
+func TestServerSideApplyKeepsItsFields(t *testing.T) {
+	s := newSite(t, true)
+	s.Kubelet(t, succeed)
+	s.serve(s.denyNothing)
+	apply := func(extra string) {
+		object := documents(t, strings.NewReader(twoSteps(gate, extra)))[0]
+		object.SetName("w")
+		object.SetLabels(map[string]string{labelInstanceID: s.scope.InstanceID})
+		_, err := s.objects.Apply(t.Context(), "w", object, metav1.ApplyOptions{FieldManager: "gitops"})
+		require.NoError(t, err)
+	}
+	apply("suspend: true")
+	s.await("w", "a save", func(wf *argoWorkflow) bool { return wf.Status.Phase != "" })
+	apply("suspend: false")
+	s.await("w", "the gate", func(wf *argoWorkflow) bool { return wf.node("gate").Phase == "Running" })
+}
+
 func TestArgoSuspendResume(t *testing.T) {
 	s := newSite(t, true)
 	s.Kubelet(t, func(pod *corev1.Pod) *corev1.PodStatus {

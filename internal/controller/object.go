@@ -57,7 +57,7 @@ func decode(data []byte) (*document, error) {
 	if err := json.Unmarshal(data, &o); err != nil {
 		return nil, err
 	}
-	o.Metadata.ManagedFields = nil // The server keeps them if an update has none.
+	o.Metadata.ManagedFields = managersToSend(o.Metadata.ManagedFields)
 	d := &document{spec: o.Spec, workflow: &workflow.Workflow{TypeMeta: o.TypeMeta, ObjectMeta: o.Metadata}}
 	if o.Spec != nil {
 		if err := d.workflow.Spec.UnmarshalJSON(o.Spec); err != nil {
@@ -69,6 +69,17 @@ func decode(data []byte) (*document, error) {
 		d.workflow.Status, d.foreign = decodeStatus(o.Status, o.Metadata.UID)
 	}
 	return d, nil
+}
+
+// managersToSend has the server stop tracking who set which field, which is much of the cost of an
+// update, unless somebody uses server-side apply on the object. An update with none keeps them.
+func managersToSend(managers []metav1.ManagedFieldsEntry) []metav1.ManagedFieldsEntry {
+	for _, manager := range managers {
+		if manager.Operation == metav1.ManagedFieldsOperationApply {
+			return nil
+		}
+	}
+	return []metav1.ManagedFieldsEntry{{}}
 }
 
 // encode returns the object that stores wf, or an error that matches [engine.ErrTooLarge].
@@ -140,6 +151,7 @@ func Decode(from *unstructured.Unstructured) (*workflow.Workflow, error) {
 	if malformed := d.workflow.Status.Malformed; malformed != nil {
 		return nil, fmt.Errorf("the status cannot be read: %s", malformed.Cause)
 	}
+	d.workflow.ManagedFields = nil
 	return d.workflow, nil
 }
 
