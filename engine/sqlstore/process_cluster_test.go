@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
@@ -111,7 +112,11 @@ func (r role) start(t *testing.T) process {
 	t.Cleanup(func() {
 		<-p.exited
 		require.NoError(t, log.Close())
-		if output, _ := os.ReadFile(log.Name()); t.Failed() && len(output) > 0 {
+		output, err := os.ReadFile(log.Name())
+		require.NoError(t, err)
+		// A process that is killed has no exit code to report a race with.
+		assert.NotContains(t, string(output), "DATA RACE")
+		if t.Failed() && len(output) > 0 {
 			t.Logf("process %d ended with:\n%s", p.Process.Pid, output[max(len(output)-4000, 0):])
 		}
 	})
