@@ -29,10 +29,10 @@ type Engine struct {
 	// private says that no other engine can have the store, and durable that it outlasts the process.
 	private, durable bool
 
-	// turn guards users, and the opening and closing of the session.
+	// turn guards users, and the opening and closing of the shift.
 	turn    chanLock
 	users   int
-	session atomic.Pointer[session]
+	shift   atomic.Pointer[shift]
 	started atomic.Bool
 
 	subscribers subscribers

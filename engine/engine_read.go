@@ -59,7 +59,7 @@ func (e *Engine) Explain(ctx context.Context, key Key) ([]workflow.Wait, error) 
 
 // unattended says why nobody drives an unfinished run, as far as this engine knows.
 func (e *Engine) unattended(entry Entry) string {
-	if s := e.session.Load(); entry.Owner != "" && (s == nil || !s.members.lapsed(entry.Owner)) {
+	if s := e.shift.Load(); entry.Owner != "" && (s == nil || !s.members.lapsed(entry.Owner)) {
 		return ""
 	}
 	if err := e.core.lacks(entry.Workflow); err != nil {

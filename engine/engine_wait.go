@@ -100,7 +100,7 @@ func (e *Engine) awaitEntry(ctx context.Context, sub *subscription, condition fu
 		case sub.exclusive && sub.refusal.Load() != nil:
 			return Entry{}, *sub.refusal.Load()
 		case err == nil:
-			if s := e.session.Load(); s != nil && s.pinned(sub.key) {
+			if s := e.shift.Load(); s != nil && s.pinned(sub.key) {
 				s.consider(entry)
 			}
 		}

@@ -15,7 +15,7 @@ import (
 
 // runner drives one run of an Engine. It has no goroutine: whatever concerns the run queues a pass.
 type runner struct {
-	session *session
+	shift   *shift
 	ctx     context.Context
 	cancel  context.CancelFunc
 	retired chan struct{}
@@ -43,8 +43,8 @@ type runner struct {
 	parted bool
 }
 
-func newRunner(s *session, key Key) *runner {
-	r := &runner{session: s, retired: make(chan struct{}), turn: newChanLock()}
+func newRunner(s *shift, key Key) *runner {
+	r := &runner{shift: s, retired: make(chan struct{}), turn: newChanLock()}
 	r.ctx, r.cancel = context.WithCancel(s.ctx)
 	r.core, r.keeper, r.key, r.job = s.core, r, key, r.work
 	return r
@@ -53,7 +53,7 @@ func newRunner(s *session, key Key) *runner {
 // wake queues a pass, unless one is queued. It does not block.
 func (r *runner) wake() {
 	if r.wakes.Add(1) == 1 {
-		r.session.loops.add(r.job)
+		r.shift.loops.add(r.job)
 	}
 }
 
@@ -72,7 +72,7 @@ func (r *runner) work() {
 	}
 	r.turn.unlock()
 	if again || r.wakes.Add(-wakes) > 0 {
-		r.session.loops.add(r.job)
+		r.shift.loops.add(r.job)
 	}
 }
 
@@ -90,7 +90,7 @@ func (r *runner) setTimer(at time.Time) {
 
 // retire removes the runner, unless it has just been asked to load the run again.
 func (r *runner) retire() bool {
-	s, leaving := r.session, r.leaveBy.Load() != nil
+	s, leaving := r.shift, r.leaveBy.Load() != nil
 	s.mu.Lock()
 	if r.stale.Load() && !leaving {
 		s.mu.Unlock()
@@ -113,7 +113,7 @@ func (r *runner) pass() (next time.Time, finished bool) {
 	if r.leaveBy.Load() != nil {
 		return time.Time{}, r.leave()
 	}
-	if !r.session.members.leased() {
+	if !r.shift.members.leased() {
 		return time.Time{}, false
 	}
 	if r.faults > 0 && r.faultUntil.After(r.Now()) {
@@ -171,7 +171,7 @@ func (r *runner) stumble(err error) time.Time {
 
 // reload takes up the stored run, or parts with it.
 func (r *runner) reload() error {
-	s := r.session
+	s := r.shift
 	entry, err := s.engine.get(r.ctx, r.key)
 	if errors.Is(err, ErrFormat) {
 		if entry, err = s.engine.summary(r.ctx, r.key); err == nil || errors.Is(err, ErrFormat) {
@@ -226,10 +226,10 @@ func (r *runner) cannotDrive(wf *workflow.Workflow) error {
 
 func (r *runner) declineRun(entry Entry, why error) error {
 	r.Logger.Warn("leaving the run to another engine", "run", r.key.String(), "reason", why)
-	r.session.decline(r.key, entry.Version)
-	r.session.engine.subscribers.refuse(r.key, fmt.Errorf("this engine cannot drive run %s: %w", r.key, why))
+	r.shift.decline(r.key, entry.Version)
+	r.shift.engine.subscribers.refuse(r.key, fmt.Errorf("this engine cannot drive run %s: %w", r.key, why))
 	r.part()
-	if entry.Owner == r.session.members.id {
+	if entry.Owner == r.shift.members.id {
 		return r.handBack(r.ctx)
 	}
 	return nil
@@ -244,7 +244,7 @@ func (r *runner) part() {
 
 // close deals with a run to which nothing more is owed: it deletes it, or leaves it until it expires.
 func (r *runner) close() error {
-	e, expires := r.session.engine, expiry(r.wf)
+	e, expires := r.shift.engine, expiry(r.wf)
 	e.subscribers.bequeath(r.wf, r.whole)
 	defer e.subscribers.notify(r.key, true)
 	switch {
@@ -273,7 +273,7 @@ func (r *runner) close() error {
 // dispatch hands calls to the pools, a few at a time, so that runs take turns and few have to be
 // called off.
 func (r *runner) dispatch() error {
-	s, limit := r.session, r.Limits.Launches
+	s, limit := r.shift, r.Limits.Launches
 	for {
 		window := 2 * limit
 		if r.stops.len() > 0 {
@@ -303,7 +303,7 @@ func (r *runner) dispatch() error {
 	}
 }
 
-func (s *session) poolFor(e *effect) *pool {
+func (s *shift) poolFor(e *effect) *pool {
 	switch {
 	case e.chore != nil:
 		return s.chores
@@ -319,7 +319,7 @@ func (r *runner) leave() bool {
 	for _, e := range r.busy {
 		e.calledOff.Store(true)
 	}
-	if r.wf != nil && r.ctx.Err() == nil && r.session.members.leased() {
+	if r.wf != nil && r.ctx.Err() == nil && r.shift.members.leased() {
 		r.news.urgent = true
 		r.inbox.changeAll(r.inProcessAttempts())
 		if err := r.round(r.ctx); err != nil {
@@ -328,7 +328,7 @@ func (r *runner) leave() bool {
 			_ = r.close() // Whatever is left, handing back makes the run due.
 		}
 	}
-	if r.wf == nil || r.ctx.Err() != nil || !r.session.members.leased() {
+	if r.wf == nil || r.ctx.Err() != nil || !r.shift.members.leased() {
 		r.unload()
 		r.collect()
 	}
@@ -341,7 +341,7 @@ func (r *runner) leave() bool {
 		ctx, cancel := context.WithDeadline(context.WithoutCancel(r.ctx), *r.leaveBy.Load())
 		defer cancel()
 		if err := r.handBack(ctx); err != nil {
-			r.session.members.stranded.Store(true)
+			r.shift.members.stranded.Store(true)
 			r.Logger.Warn("cannot hand the run back, so it waits for the lease to end", "run", r.key.String(), "error", err)
 		}
 	}
@@ -366,10 +366,10 @@ func (r *runner) inProcessAttempts() (nodeIDs []string) {
 
 // handBack makes the run nobody's, and due, if it is this engine's.
 func (r *runner) handBack(ctx context.Context) error {
-	e := r.session.engine
+	e := r.shift.engine
 	for {
 		entry, err := e.summary(ctx, r.key)
-		if err == nil && entry.Owner == r.session.members.id {
+		if err == nil && entry.Owner == r.shift.members.id {
 			entry.Owner, entry.Due = "", r.Now()
 			_, err = e.update(ctx, Update{Entry: entry})
 		}
@@ -396,7 +396,7 @@ func (r *runner) podAttempt(ctx context.Context, nodeID string) *Attempt {
 }
 
 func (r *runner) save(ctx context.Context, change revision) error {
-	e, entry := r.session.engine, Entry{Version: r.entry.Version, Owner: r.session.members.id}
+	e, entry := r.shift.engine, Entry{Version: r.entry.Version, Owner: r.shift.members.id}
 	if settled(change.wf) && change.wf.DeletionTimestamp == nil {
 		entry.Owner, entry.Due = "", expiry(change.wf)
 		e.subscribers.bequeath(change.wf, r.whole)
@@ -412,7 +412,7 @@ func (r *runner) save(ctx context.Context, change revision) error {
 }
 
 func (r *runner) stored(ctx context.Context) (*workflow.Workflow, error) {
-	entry, err := r.session.engine.get(ctx, r.key)
+	entry, err := r.shift.engine.get(ctx, r.key)
 	if err == nil && entry.Version != r.entry.Version {
 		err = ErrConflict
 	}
@@ -421,7 +421,7 @@ func (r *runner) stored(ctx context.Context) (*workflow.Workflow, error) {
 
 // patience spares a durable store the commit that says "Running" of a function that is quick.
 func (r *runner) patience(n news) time.Duration {
-	if r.session.engine.durable && n.ended == 0 && !n.external {
+	if r.shift.engine.durable && n.ended == 0 && !n.external {
 		return 20 * time.Millisecond
 	}
 	return 0

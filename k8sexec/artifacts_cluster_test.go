@@ -167,7 +167,7 @@ func TestClusterArchiveStaysInItsTarget(t *testing.T) {
 	unpack := func(name, archive string) *engine.Attempt {
 		attempt := r.attempt(name, `
 inputs: {artifacts: [{name: in, path: /data/in, raw: {data: ""}}]}
-container: {image: busybox, volumeMounts: [{name: work, mountPath: /data}], command: [sh, -c, 'find /work -type f | sort']}`)
+container: {image: busybox, volumeMounts: [{name: work, mountPath: /data}], command: [sh, -c, 'find /data -type f | sort']}`)
 		attempt.Template.Inputs.Artifacts[0].Raw.Data = archive
 		return r.launch(attempt)
 	}

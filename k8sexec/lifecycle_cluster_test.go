@@ -119,16 +119,16 @@ func TestClusterSidecarsAndClaims(t *testing.T) {
 	r := newRig(t, k8sexec.Config{}, `
 podDisruptionBudget: {minAvailable: 99}
 volumeClaimTemplates: [{metadata: {name: work}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}]`)
-	const mount = `volumeMounts: [{name: work, mountPath: /work}]`
+	const mount = `volumeMounts: [{name: work, mountPath: /data}]`
 	served := r.start("served", `
-initContainers: [{name: first, image: busybox, mirrorVolumeMounts: true, command: [sh, -c, 'echo init >/work/file']}]
-sidecars: [{name: side, image: busybox, mirrorVolumeMounts: true, command: [sh, -c, 'trap "exit 143" TERM; echo side >>/work/file; sleep 999 & wait']}]
-container: {image: busybox, `+mount+`, command: [sh, -c, 'until grep -q side /work/file; do sleep 0.1; done']}`)
+initContainers: [{name: first, image: busybox, mirrorVolumeMounts: true, command: [sh, -c, 'echo init >/data/file']}]
+sidecars: [{name: side, image: busybox, mirrorVolumeMounts: true, command: [sh, -c, 'trap "exit 143" TERM; echo side >>/data/file; sleep 999 & wait']}]
+container: {image: busybox, `+mount+`, command: [sh, -c, 'until grep -q side /data/file; do sleep 0.1; done']}`)
 	crashed := r.start("crashed", `
 sidecars: [{name: side, image: busybox, command: [sh, -c, 'sleep 2; exit 7']}]
 container: {image: busybox, command: [sleep, "6"]}`)
 	r.succeeded(served)
-	reader := r.start("reader", `container: {image: busybox, `+mount+`, command: [cat, /work/file]}`)
+	reader := r.start("reader", `container: {image: busybox, `+mount+`, command: [cat, /data/file]}`)
 	r.succeeded(reader)
 	assert.Equal(t, "init\nside\n", r.log(reader))
 	assert.Equal(t, "side: Error (exit code 7)", r.ended(crashed).Message)

@@ -30,7 +30,7 @@ volumes: [{name: work, emptyDir: {}}, {name: nothing, emptyDir: {}}]`
 	restrictedContainer = `
   image: python:alpine3.23
   command: [python]
-  volumeMounts: [{name: work, mountPath: /work}, {name: nothing, mountPath: /bin}]
+  volumeMounts: [{name: work, mountPath: /data}, {name: nothing, mountPath: /bin}]
   resources: {limits: {cpu: 500m, memory: 128Mi}}
   securityContext: {runAsUser: 1234, readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}`
 )
@@ -54,14 +54,14 @@ func TestClusterLargestValuesInRestrictedPod(t *testing.T) {
 	r.restrict()
 	data, argument := noise(512<<10), strings.Repeat("é$$(HOME)'\"\n", 10000)
 	attempt := r.attempt("large", `
-outputs: {parameters: [{name: head, valueFrom: {path: /work/head}}, {name: sums, valueFrom: {path: /work/sums}}]}
+outputs: {parameters: [{name: head, valueFrom: {path: /data/head}}, {name: sums, valueFrom: {path: /data/sums}}]}
 script:`+restrictedContainer)
 	script := attempt.Template.Script
 	script.Command = []string{"python", "-c", `
 import hashlib, os, sys
 data = open(sys.argv[2], "rb").read()
-open("/work/head", "wb").write(data[:256 << 10] + b"\n")
-open("/work/sums", "w").write(" ".join(hashlib.sha256(x).hexdigest() for x in [data, os.fsencode(sys.argv[1]), os.environb[b"a.b-c"]]))
+open("/data/head", "wb").write(data[:256 << 10] + b"\n")
+open("/data/sums", "w").write(" ".join(hashlib.sha256(x).hexdigest() for x in [data, os.fsencode(sys.argv[1]), os.environb[b"a.b-c"]]))
 assert not os.path.exists("/bin/sh") and not os.path.exists("/var/run/secrets")
 sys.stdout.buffer.write(data)`}
 	script.Args, script.Env, script.Source = []string{argument}, []corev1.EnvVar{{Name: "a.b-c", Value: argument}}, data
@@ -140,14 +140,14 @@ container: {image: busybox, command: [sh, -c, 'trap "echo bye >/tmp/last; exit 4
 func TestClusterContainerSet(t *testing.T) {
 	r := newRig(t, k8sexec.Config{}, `volumes: [{name: work, emptyDir: {}}]`)
 	ordered := r.start("ordered", `
-outputs: {parameters: [{name: order, valueFrom: {path: /work/order}}]}
+outputs: {parameters: [{name: order, valueFrom: {path: /data/order}}]}
 containerSet:
-  volumeMounts: [{name: work, mountPath: /work}]
+  volumeMounts: [{name: work, mountPath: /data}]
   retryStrategy: {retries: 2, duration: 10ms}
   containers:
-  - {name: last, image: busybox, dependencies: [main], command: [sh, -c, 'sleep 1; printf c >>/work/order']}
-  - {name: main, image: busybox, dependencies: [flaky], command: [sh, -c, 'printf b >>/work/order']}
-  - {name: flaky, image: busybox, command: [sh, -c, 'printf a >>/work/order; grep -q aa /work/order']}`)
+  - {name: last, image: busybox, dependencies: [main], command: [sh, -c, 'sleep 1; printf c >>/data/order']}
+  - {name: main, image: busybox, dependencies: [flaky], command: [sh, -c, 'printf b >>/data/order']}
+  - {name: flaky, image: busybox, command: [sh, -c, 'printf a >>/data/order; grep -q aa /data/order']}`)
 	broken := r.start("broken", `
 containerSet:
   containers:

@@ -127,7 +127,7 @@ containerSet:
   - {name: flaky, command: [sh, -c, 'echo noise; printf x >> HOST/data/tries; grep -q xxx HOST/data/tries']}`)
 	assert.Equal(t, "xxx", *outputs.Result)
 	assert.Equal(t, "xxx", *outputs.Parameter("tries").Value)
-	assert.NoDirExists(t, h.dir+"/work")
+	assert.NoDirExists(t, h.dir+"/data")
 
 	report := h.run(`containerSet: {containers: [
   {name: main, dependencies: [bad], command: [touch, HOST/ran]}, {name: bad, command: ["false"]}, {name: good, command: ["true"]}]}`)

@@ -113,7 +113,7 @@ type Attempt struct {
 	Item                   *Item
 	Try                    int
 	Hook                   string
-	// Template and Pod are nil once the attempt has ended.
+	// Template and Pod may be nil once the attempt has ended.
 	Template      *workflow.Template
 	Pod           *workflow.PodSettings
 	CaptureResult bool

@@ -15,9 +15,7 @@ const timeoutMessage = "timeout"
 type attempt struct {
 	appointment
 	*try
-	note attemptNote
-	// inbox holds the reports that have come since the last step, and heard adds up the others.
-	inbox []taskresult.Report
+	note  attemptNote
 	heard taskresult.Tally
 	// mayExist says that a Start has gone out, from this machine or an earlier one.
 	mayExist bool
@@ -92,10 +90,6 @@ func (a *attempt) advance() {
 	if a.node.Phase.Final() {
 		return
 	}
-	for _, report := range a.inbox {
-		a.hear(report)
-	}
-	a.inbox = nil
 	m := a.call.m
 	if outcome, ended := a.heard.Outcome(m.now, m.options.OutputGrace); ended {
 		a.conclude(outcome)
@@ -116,7 +110,7 @@ func (a *attempt) advance() {
 	}
 }
 
-func (a *attempt) hear(report taskresult.Report) {
+func (a *attempt) hear(report *taskresult.Report) {
 	m := a.call.m
 	missing := report.Stage == taskresult.Absent || report.Stage == taskresult.Interrupted
 	switch stop := a.note.Stop; {
@@ -131,10 +125,10 @@ func (a *attempt) hear(report taskresult.Report) {
 		stop.Until = workflow.At(stop.At.Add(report.Grace + stopMargin))
 	}
 	a.launched()
-	before := a.heard.Known
-	a.heard.Add(report, m.now)
 	known := &a.heard.Known
-	m.out.save = m.out.save || known.Disrupted != before.Disrupted || known.Unread != before.Unread
+	disrupted, unread := known.Disrupted, known.Unread
+	a.heard.Add(*report, m.now)
+	m.out.save = m.out.save || known.Disrupted != disrupted || known.Unread != unread
 	if known.Stage == 0 {
 		a.requestStart()
 	} else {
@@ -266,7 +260,9 @@ func (a *attempt) requestStop() {
 
 // abandon ends a stopped attempt that gave no outcome. Whatever is left of it is purged.
 func (a *attempt) abandon(message string) {
-	put(&a.call.m.work.Releases, a.node.ID, true)
+	if a.outlivesEngine() {
+		put(&a.call.m.work.Releases, a.node.ID, true)
+	}
 	a.finish(a.note.Stop.Phase, message, nil)
 }
 
@@ -279,11 +275,13 @@ func (a *attempt) close() {
 	for _, member := range a.members {
 		m.update(member, a.node.Phase, a.node.Message)
 	}
-	if a.mayExist && a.outlivesEngine() {
+	switch {
+	case !a.mayExist:
+	case a.outlivesEngine():
 		put(&m.work.Releases, id, m.work.Releases[id])
-	}
-	if a.mayExist {
 		m.scheduleRelease(a.try)
+	default:
+		m.out.commands = append(m.out.commands, Command{Verb: Release, NodeID: id, Attempt: a.described, Phase: a.node.Phase})
 	}
 }
 

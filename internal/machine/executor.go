@@ -11,9 +11,27 @@ import (
 // Observe takes a report, which the next Step acts on. One about a node that is not in flight is ignored.
 func (m *Machine) Observe(report taskresult.Report) {
 	if a := m.flying[report.NodeID]; a != nil && a.mayExist {
-		a.inbox = append(a.inbox, report)
-		m.agenda.poke(a)
+		m.reports = append(m.reports, report)
 	}
+}
+
+func (m *Machine) hearReports() {
+	for i := range m.reports {
+		if a := m.flying[m.reports[i].NodeID]; a != nil {
+			a.hear(&m.reports[i])
+			m.agenda.poke(a)
+		}
+	}
+	m.reports = recycle(m.reports)
+}
+
+// recycle empties a list for reuse, unless a burst has made it large.
+func recycle[T any](list []T) []T {
+	if cap(list) > 4*defaultBatch {
+		return nil
+	}
+	clear(list)
+	return list[:0]
 }
 
 // Launching reports whether the attempt's Start is still wanted.
@@ -82,7 +100,7 @@ type release struct {
 }
 
 func (m *Machine) scheduleRelease(t *try) {
-	if gc := m.spec().PodGC; gc != nil && t.node.Type == workflow.NodePod && !m.work.Releases[t.node.ID] {
+	if gc := m.spec().PodGC; gc != nil && !m.work.Releases[t.node.ID] {
 		delay, _ := duration.Parse(gc.DeleteDelayDuration) // None, if it is not set.
 		if at := t.node.FinishedAt.Add(delay); delay > 0 && !m.passed(at) {
 			m.agenda.wake(&release{try: t}, at)

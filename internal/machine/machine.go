@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/settle/settle/taskresult"
 	"github.com/settle/settle/workflow"
 )
 
@@ -50,7 +51,9 @@ type Machine struct {
 	// followed counts the variables that the present tag has led to.
 	followed int
 
-	out outbox
+	// reports have come since the last step.
+	reports []taskresult.Report
+	out     outbox
 }
 
 func (o Options) withDefaults() Options {
@@ -90,7 +93,11 @@ func (m *Machine) Step(now time.Time) []Question {
 	if now = workflow.At(now).Time; now.After(m.now) {
 		m.now = now
 	}
-	m.inquiry.stepped = true
+	if m.inquiry.stepped = true; m.Phase().Final() {
+		return nil
+	}
+	m.run.applyHalt()
+	m.hearReports()
 	m.agenda.reopen()
 	m.agenda.ring(m.now)
 	m.pokeWatchers()

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,7 +31,6 @@ func (m *Machine) Ready() Ready {
 	m.noteLookups()
 	more := m.batchFull() && !m.Phase().Final()
 	out := m.out
-	m.out = outbox{changed: out.changed[:0]}
 	clear(m.inquiry.answers)
 	ready := Ready{
 		Save:         out.save || out.definition || len(out.changed) > 0,
@@ -46,6 +44,7 @@ func (m *Machine) Ready() Ready {
 		c.node.dirty = false
 		ready.Changes[i] = Change{Node: c.node.Node, From: c.from}
 	}
+	m.out = outbox{changed: recycle(out.changed), starts: recycle(out.starts), commands: recycle(out.commands)}
 	if ready.Save {
 		ready.Workflow = m.header()
 	}
@@ -57,10 +56,13 @@ func (m *Machine) Ready() Ready {
 
 // outstanding leaves out the commands that were overtaken before they went out.
 func (m *Machine) outstanding(out outbox) []Command {
-	commands := slices.DeleteFunc(out.commands, func(c Command) bool {
-		return c.Verb == Release && !c.Purge && m.Phase().Final() || c.Verb == Stop && m.flying[c.NodeID] == nil
-	})
-	commands = slices.Grow(commands, len(out.starts))
+	commands := make([]Command, 0, len(out.commands)+len(out.starts))
+	for _, c := range out.commands {
+		overtaken := c.Verb == Release && !c.Purge && m.Phase().Final() || c.Verb == Stop && m.flying[c.NodeID] == nil
+		if !overtaken {
+			commands = append(commands, c)
+		}
+	}
 	for _, a := range out.starts {
 		if a.wantsStart() {
 			a.mayExist = true
@@ -85,6 +87,9 @@ func (m *Machine) header() *workflow.Workflow {
 }
 
 func (w *work) encode() json.RawMessage {
+	if w.blank() {
+		return nil
+	}
 	data, _ := json.Marshal(w) // It holds nothing that JSON cannot.
 	return data
 }

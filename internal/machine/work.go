@@ -36,6 +36,13 @@ type work struct {
 	Releases map[string]bool `json:"releases,omitempty"`
 }
 
+// blank reports whether there is nothing to store, as at most saves of a run of Go functions.
+func (w *work) blank() bool {
+	entries := len(w.Parameters) + len(w.Lookups) + len(w.Attempts) + len(w.Hooks) + len(w.Faults) +
+		len(w.Reopened) + len(w.Locks) + len(w.Unlocks) + len(w.Releases)
+	return entries == 0 && !w.Strict && !w.Cancel && !w.Admitted && w.Shutdown == "" && w.Halt == nil
+}
+
 // halt is an order to end everything under some node.
 type halt struct {
 	// Phase and Message are those that the stopped nodes end with.

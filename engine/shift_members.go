@@ -13,14 +13,14 @@ import (
 	"github.com/settle/settle/workflow"
 )
 
-// membership is a session's lease on its runs, and its view of the other engines' leases.
+// membership is a shift's lease on its runs, and its view of the other engines' leases.
 type membership struct {
-	session *session
-	id      string
+	shift *shift
+	id    string
 	// roster is nil if no other engine can have the store.
 	roster  *shared.Roster
 	storeID atomic.Pointer[string]
-	// until is when others may take this session's runs.
+	// until is when others may take this shift's runs.
 	until atomic.Pointer[time.Time]
 	// joined is closed at the first heartbeat.
 	joined chan struct{}
@@ -31,12 +31,12 @@ type membership struct {
 	beats int
 	gone  []string
 	// strangers are owners that are not on the roster, with the beat at which each was first met.
-	// One may only be newer than this session's view.
+	// One may only be newer than this shift's view.
 	strangers map[string]int
 }
 
-func newMembership(s *session) *membership {
-	m := &membership{session: s, id: s.dice.id(), joined: make(chan struct{}), strangers: map[string]int{}}
+func newMembership(s *shift) *membership {
+	m := &membership{shift: s, id: s.dice.id(), joined: make(chan struct{}), strangers: map[string]int{}}
 	if s.engine.private {
 		m.storeID.Store(&s.engine.id)
 		close(m.joined)
@@ -46,7 +46,7 @@ func newMembership(s *session) *membership {
 	return m
 }
 
-// leased reports whether the session may act on its runs.
+// leased reports whether the shift may act on its runs.
 func (m *membership) leased() bool {
 	if m.roster == nil {
 		return true
@@ -57,7 +57,7 @@ func (m *membership) leased() bool {
 
 // keep renews the lease until ctx ends.
 func (m *membership) keep(ctx context.Context) {
-	s := m.session
+	s := m.shift
 	for failures := 0; m.roster != nil; {
 		pause := m.roster.Interval()
 		beatCtx, cancel := context.WithTimeout(ctx, s.Timeouts.Lease/2)
@@ -78,7 +78,7 @@ func (m *membership) keep(ctx context.Context) {
 }
 
 func (m *membership) beat(ctx context.Context) error {
-	s := m.session
+	s := m.shift
 	if m.storeID.Load() == nil {
 		id, err := shared.StoreID(ctx, sharedRecords{s.Records}, s.Namespace, s.engine.id)
 		if err != nil {
@@ -154,20 +154,20 @@ func (m *membership) forget(owner string) {
 	delete(m.strangers, owner)
 }
 
-// leave takes the session off the roster, unless others have to find its runs by its silence.
+// leave takes the shift off the roster, unless others have to find its runs by its silence.
 func (m *membership) leave(ctx context.Context) {
 	if m.roster == nil || m.storeID.Load() == nil || m.stranded.Load() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, leaveGrace)
 	defer cancel()
-	if err := m.session.call(ctx, "Records", m.roster.Leave); err != nil {
-		m.session.Logger.Warn("cannot give up the lease", "error", err)
+	if err := m.shift.call(ctx, "Records", m.roster.Leave); err != nil {
+		m.shift.Logger.Warn("cannot give up the lease", "error", err)
 	}
 }
 
 // scan takes the runs that are due, and those of engines that are gone.
-func (s *session) scan(ctx context.Context) {
+func (s *shift) scan(ctx context.Context) {
 	_, err := s.each(ctx, Query{DueBy: s.Now()}, s.consider)
 	for _, owner := range s.members.departed() {
 		if err != nil {
@@ -184,7 +184,7 @@ func (s *session) scan(ctx context.Context) {
 }
 
 // each visits all the summaries that the query selects, oldest run first.
-func (s *session) each(ctx context.Context, query Query, visit func(Entry)) (int, error) {
+func (s *shift) each(ctx context.Context, query Query, visit func(Entry)) (int, error) {
 	var entries []Entry
 	for query.Limit = 1000; ; {
 		page, err := s.engine.list(ctx, query)
@@ -199,7 +199,7 @@ func (s *session) each(ctx context.Context, query Query, visit func(Entry)) (int
 }
 
 // patrol looks, now and then, for what nothing else would bring up.
-func (s *session) patrol(ctx context.Context) {
+func (s *shift) patrol(ctx context.Context) {
 	select {
 	case <-s.members.joined:
 	case <-ctx.Done():
@@ -224,7 +224,7 @@ func (s *session) patrol(ctx context.Context) {
 
 // sweep purges the resources of runs that the store no longer has. A run is stored before any of
 // its resources exists, so one that is listed and then not found is gone for good.
-func (s *session) sweep(ctx context.Context) error {
+func (s *shift) sweep(ctx context.Context) error {
 	sweeper, ok := s.Executor.(Sweeper)
 	if !ok {
 		return nil
@@ -242,7 +242,7 @@ func (s *session) sweep(ctx context.Context) error {
 	return err
 }
 
-func (s *session) purgeIfOrphan(ctx context.Context, run *Run) error {
+func (s *shift) purgeIfOrphan(ctx context.Context, run *Run) error {
 	entry, err := s.engine.summary(ctx, run.Key)
 	if err == nil {
 		if state := entry.Workflow.Status.Settle; state == nil || state.RunID == run.ID {

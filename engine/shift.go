@@ -12,8 +12,9 @@ import (
 // loopWorkers is how many runs go round their loop at once. They mostly wait for the store.
 const loopWorkers = 64
 
-// session is an engine's goroutines and the runs that they drive. It lasts while any call needs it.
-type session struct {
+// shift is one spell of work: an engine's goroutines, and the runs that they drive.
+// It lasts while any call needs it.
+type shift struct {
 	*core
 	engine  *Engine
 	members *membership
@@ -35,22 +36,22 @@ type session struct {
 	declined map[Key]int64
 }
 
-// enter returns the session, which it opens if need be. Its context keeps the values of ctx.
-func (e *Engine) enter(ctx context.Context) *session {
+// enter returns the shift, which it opens if need be. Its context keeps the values of ctx.
+func (e *Engine) enter(ctx context.Context) *shift {
 	e.turn.lock()
 	defer e.turn.unlock()
 	if e.users++; e.users > 1 {
-		return e.session.Load()
+		return e.shift.Load()
 	}
 	launches := e.core.Limits.Launches
-	s := &session{
+	s := &shift{
 		core: e.core, engine: e,
 		loops: newPool(loopWorkers), launches: newPool(launches), stops: newPool(launches), chores: newPool(launches),
 		runners: map[Key]*runner{}, pins: map[Key]int{}, declined: map[Key]int64{},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	s.members = newMembership(s)
-	e.session.Store(s)
+	e.shift.Store(s)
 	s.waker.Store(new(s.recheck))
 	s.background.Go(func() { s.watch(s.ctx, s.changed) })
 	s.background.Go(func() { s.members.keep(s.ctx) })
@@ -58,15 +59,15 @@ func (e *Engine) enter(ctx context.Context) *session {
 	return s
 }
 
-// exit closes the session after its last user, who has made its runners leave.
-func (e *Engine) exit(s *session) {
+// exit closes the shift after its last user, who has made its runners leave.
+func (e *Engine) exit(s *shift) {
 	e.turn.lock()
 	defer e.turn.unlock()
 	if e.users--; e.users > 0 {
 		return
 	}
 	s.dismiss(s.all())
-	e.session.Store(nil)
+	e.shift.Store(nil)
 	s.waker.Store(nil)
 	s.cancel()
 	s.background.Wait()
@@ -100,41 +101,41 @@ func (e *Engine) pin(ctx context.Context, key Key, seize bool) (unpin func()) {
 
 // prompt has a run that is new or edited looked at now, if this engine is to drive it.
 func (e *Engine) prompt(key Key) {
-	if s := e.session.Load(); s != nil {
+	if s := e.shift.Load(); s != nil {
 		s.take(key, false)
 	}
 }
 
 func (e *Engine) runner(key Key) *runner {
-	if s := e.session.Load(); s != nil {
+	if s := e.shift.Load(); s != nil {
 		return s.runner(key)
 	}
 	return nil
 }
 
 // wants needs the lock.
-func (s *session) wants(key Key) bool { return s.serving || s.pins[key] > 0 }
+func (s *shift) wants(key Key) bool { return s.serving || s.pins[key] > 0 }
 
-func (s *session) pinned(key Key) bool {
+func (s *shift) pinned(key Key) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.pins[key] > 0
 }
 
-func (s *session) runner(key Key) *runner {
+func (s *shift) runner(key Key) *runner {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.runners[key]
 }
 
-func (s *session) all() []*runner {
+func (s *shift) all() []*runner {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return slices.Collect(maps.Values(s.runners))
 }
 
 // take has the stored run loaded, by its runner or a new one.
-func (s *session) take(key Key, seize bool) {
+func (s *shift) take(key Key, seize bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := s.runners[key]
@@ -153,7 +154,7 @@ func (s *session) take(key Key, seize bool) {
 }
 
 // consider takes a run, if its summary shows that this engine should look at it.
-func (s *session) consider(entry Entry) {
+func (s *shift) consider(entry Entry) {
 	key := KeyOf(entry.Workflow)
 	s.mu.RLock()
 	declined, driven := s.declined[key] == entry.Version, s.runners[key] != nil
@@ -168,14 +169,14 @@ func (s *session) consider(entry Entry) {
 	s.take(key, false)
 }
 
-func (s *session) decline(key Key, version int64) {
+func (s *shift) decline(key Key, version int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.declined[key] = version
 }
 
 // changed takes news from an executor. A change that names no run is about them all.
-func (s *session) changed(change Change) {
+func (s *shift) changed(change Change) {
 	if change.Run == (Key{}) {
 		for _, r := range s.all() {
 			r.inbox.change("")
@@ -187,7 +188,7 @@ func (s *session) changed(change Change) {
 	}
 }
 
-func (s *session) recheck(key Key) {
+func (s *shift) recheck(key Key) {
 	if r := s.runner(key); r != nil {
 		r.inbox.freed()
 		r.wake()
@@ -195,7 +196,7 @@ func (s *session) recheck(key Key) {
 }
 
 // serve takes up the store's runs until ctx ends, and then hands them back.
-func (s *session) serve(ctx context.Context) {
+func (s *shift) serve(ctx context.Context) {
 	s.mu.Lock()
 	s.serving = true
 	s.mu.Unlock()
@@ -221,7 +222,7 @@ func (s *session) serve(ctx context.Context) {
 }
 
 // drain lets the Go functions and HTTP requests that have begun finish.
-func (s *session) drain(runners []*runner) {
+func (s *shift) drain(runners []*runner) {
 	ctx, cancel := context.WithTimeout(s.ctx, s.Timeouts.Drain)
 	defer cancel()
 	for _, r := range runners {
@@ -242,7 +243,7 @@ func (s *session) drain(runners []*runner) {
 const leaveGrace = 5 * time.Second
 
 // dismiss makes runners give up their runs, and waits until they have.
-func (s *session) dismiss(runners []*runner) {
+func (s *shift) dismiss(runners []*runner) {
 	if len(runners) == 0 {
 		return
 	}
