@@ -26,7 +26,7 @@ type observer struct {
 func attemptOf(run *Run, a *machine.Attempt) *Attempt {
 	return &Attempt{
 		Run: run, NodeID: a.NodeID, NodeName: a.NodeName, Name: a.Name,
-		Task: a.Task, Item: (*Item)(a.Item), Try: a.Try, Hook: a.Hook,
+		Task: a.Task, Item: (*Item)(a.Item), Number: a.Number, Hook: a.Hook,
 		Template: a.Template, Pod: a.Pod, CaptureResult: a.CaptureResult, AvoidHosts: a.AvoidHosts, Deadline: a.Deadline,
 	}
 }

@@ -68,8 +68,8 @@ type Attempt struct {
 	Task string
 	// Item is the innermost loop item that the attempt belongs to, or nil.
 	Item *Item
-	// Try counts the earlier attempts at this task.
-	Try int
+	// Number counts the attempts at this task from 0.
+	Number int
 	// Hook names the hook that the attempt is part of. That of an exit handler is "exit".
 	Hook string
 

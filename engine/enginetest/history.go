@@ -115,7 +115,7 @@ func (r *record) extend(node *workflow.Node, name, digits, label string) {
 	case label != "":
 		a.Item = &engine.Item{Index: number, Value: label[1:]}
 	case digits != "":
-		a.Try, r.role = number, retried
+		a.Number, r.role = number, retried
 	}
 }
 

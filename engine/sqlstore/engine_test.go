@@ -102,7 +102,7 @@ func (p *pods) Observe(_ context.Context, _ *engine.Run, attempts []*engine.Atte
 			report = taskresult.Report{NodeID: a.NodeID, Stage: taskresult.Absent}
 		case time.Since(since) < time.Duration(seconds)*time.Second:
 			report = taskresult.Report{NodeID: a.NodeID, Stage: taskresult.Running}
-		case a.Try < failures:
+		case a.Number < failures:
 			report.Phase = workflow.Failed
 		}
 		reports = append(reports, report)

@@ -70,7 +70,7 @@ func observeRun(t *testing.T, config telemetry.Config) (tasks []trace.SpanContex
 				return struct{}{}, nil
 			}),
 			"flaky": engine.NewFunc(func(ctx context.Context, _ struct{}) (struct{}, error) {
-				if engine.AttemptFrom(ctx).Try == 0 {
+				if engine.AttemptFrom(ctx).Number == 0 {
 					return struct{}{}, errors.New("not yet")
 				}
 				return struct{}{}, nil

@@ -111,7 +111,7 @@ type Attempt struct {
 	Type                   workflow.NodeType
 	Task                   string
 	Item                   *Item
-	Try                    int
+	Number                 int
 	Hook                   string
 	// Template and Pod may be nil once the attempt has ended.
 	Template      *workflow.Template

@@ -14,7 +14,7 @@ func (t *try) identify() *Attempt {
 	c := t.call
 	described := &Attempt{
 		NodeID: t.node.ID, NodeName: t.node.Name, Name: t.node.ID, Type: t.node.Type,
-		Task: c.path(), Try: t.number,
+		Task: c.path(), Number: t.number,
 	}
 	if t.node.Type == workflow.NodePod {
 		described.Name = t.podName()

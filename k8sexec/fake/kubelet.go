@@ -50,7 +50,7 @@ func newPod(c *Cluster, key apiserver.Key, object *corev1.Pod) *pod {
 
 // attempt has what a selector looks at.
 func (p *pod) attempt() *engine.Attempt {
-	return &engine.Attempt{Task: p.info.Task, Item: p.info.Item, Try: p.info.Try, Hook: p.info.Hook, Template: &workflow.Template{Name: p.info.Template}}
+	return &engine.Attempt{Task: p.info.Task, Item: p.info.Item, Number: p.info.Number, Hook: p.info.Hook, Template: &workflow.Template{Name: p.info.Template}}
 }
 
 // after calls f once the time has passed, if the kubelet is then still at work on the pod.

@@ -67,7 +67,7 @@ func (s Selector) Matches(a *engine.Attempt) bool {
 		s.Template != "" && (a.Template == nil || s.Template != a.Template.Name),
 		s.Item != nil && (a.Item == nil || *s.Item != a.Item.Value),
 		s.Index != nil && (a.Item == nil || *s.Index != a.Item.Index),
-		s.Attempt != nil && *s.Attempt != a.Try:
+		s.Attempt != nil && *s.Attempt != a.Number:
 		return false
 	}
 	return true

@@ -56,9 +56,9 @@ type Info struct {
 	Template   string `json:"template,omitempty"`
 	Task       string `json:"task,omitempty"`
 	// Item has only the start of a long value.
-	Item *engine.Item `json:"item,omitempty"`
-	Try  int          `json:"try,omitempty"`
-	Hook string       `json:"hook,omitempty"`
+	Item   *engine.Item `json:"item,omitempty"`
+	Number int          `json:"try,omitempty"`
+	Hook   string       `json:"hook,omitempty"`
 	// Daemon says that the pod is meant to run until it is stopped.
 	Daemon bool `json:"daemon,omitempty"`
 
@@ -87,7 +87,7 @@ type Member struct {
 func New(attempt *engine.Attempt) Info {
 	info := Info{
 		NodeID: attempt.NodeID, Generation: attempt.Run.Generation, Template: attempt.Template.Name,
-		Task: shorten(attempt.Task), Try: attempt.Try, Hook: attempt.Hook, Daemon: ptr.Deref(attempt.Template.Daemon, false),
+		Task: shorten(attempt.Task), Number: attempt.Number, Hook: attempt.Hook, Daemon: ptr.Deref(attempt.Template.Daemon, false),
 	}
 	if item := attempt.Item; item != nil {
 		info.Item = &engine.Item{Index: item.Index, Value: shorten(item.Value)}
