@@ -50,6 +50,10 @@ func New(config Config) (*Engine, error) {
 	if e.core, err = newCore(config); err != nil {
 		return nil, err
 	}
+	if inMemory {
+		// Saves cost next to nothing, and a small batch stays in the processor's cache.
+		e.core.batch = 128
+	}
 	if e.core.Records == nil {
 		e.core.Records = NewMemoryRecords()
 	}
