@@ -93,6 +93,7 @@ type loadedRun struct {
 	news     news
 	wakeAt   time.Time
 	newWaits []workflow.Wait
+	outage   outage
 
 	observer
 	agenda
@@ -130,6 +131,7 @@ func (d *driver) adopt(wf *workflow.Workflow, m *machine.Machine) {
 	d.run.Store, d.run.Owner = d.storeID, d.owner
 	d.specChanged = wf.Status.Condition(workflow.ConditionSpecChanged).Status == metav1.ConditionTrue
 	d.news.urgent, d.everything, d.loaded = true, true, wf.Status.Nodes
+	d.outage = outageOf(wf)
 	d.recallLocks()
 }
 
@@ -182,6 +184,9 @@ func (d *driver) round(ctx context.Context) error {
 	err := d.protect(ctx, func() error { return d.advance(ctx) })
 	if err == nil && d.final() {
 		err = d.conclude(ctx)
+	}
+	if err == nil {
+		err = d.protect(ctx, func() error { return d.saveOutage(ctx) })
 	}
 	return err
 }
@@ -311,6 +316,7 @@ func overlay(under, over map[string]string) map[string]string {
 func (d *driver) save(ctx context.Context, r revision) error {
 	r.wf.Status.Nodes, r.wf.Status.TaskResultsCompletionStatus = nil, nil
 	setCondition(&r.wf.Status, workflow.ConditionSpecChanged, d.specChanged, "the run goes on with the spec that it began with")
+	d.stampOutage(r.wf)
 	if err := d.keeper.save(ctx, r); err != nil {
 		return err
 	}

@@ -19,10 +19,9 @@ type ending struct {
 	released, purged, notified bool
 
 	chore *chore
-	// failures counts those of the present chore, since when, and retryAt is its next try.
-	failures     int
-	failingSince time.Time
-	retryAt      time.Time
+	// failures counts those of the present chore, and retryAt is its next try.
+	failures int
+	retryAt  time.Time
 }
 
 // endingID identifies one generation of a run, and so one ending.
@@ -99,6 +98,9 @@ func (d *driver) conclude(ctx context.Context) error {
 	}
 	d.reviewChore(now)
 	next := d.nextChore()
+	if next == nil || !next.bounded {
+		d.outage = outage{}
+	}
 	if next != nil && !d.retryAt.After(now) {
 		if err := d.fence(ctx); err != nil {
 			return err
@@ -129,9 +131,8 @@ func (d *driver) reviewChore(now time.Time) {
 	}
 	d.chore = nil
 	if c.err != nil {
-		d.failingSince = earliest(d.failingSince, now)
 		d.failures++
-		overdue := c.bounded && now.Sub(d.failingSince) >= d.Timeouts.Cleanup
+		overdue := c.bounded && d.outage.extend(c.err, now) >= d.Timeouts.Cleanup
 		if c.transient(c.err) && !overdue {
 			if asWait(c.err) == nil || d.failures == 1 {
 				d.Logger.Warn("will try again", "run", d.key.String(), "call", c.name, "error", c.err)
@@ -142,7 +143,7 @@ func (d *driver) reviewChore(now time.Time) {
 		d.Logger.Error("giving up", "run", d.key.String(), "call", c.name, "error", c.err)
 	}
 	c.done()
-	d.failures, d.failingSince = 0, time.Time{}
+	d.failures = 0
 }
 
 // nextChore returns the next call that is owed, having done what needs none.

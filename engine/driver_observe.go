@@ -17,9 +17,8 @@ type observer struct {
 	again      []string
 	// observeAt is when to observe everything unprompted. It is zero while nothing is in flight.
 	observeAt time.Time
-	// blindSince is when the executor began to fail, and blind how often it has since.
-	blindSince time.Time
-	blind      int
+	// blind counts the executor's failures in a row.
+	blind int
 }
 
 // attemptOf is the executor's view of one of the machine's attempts.
@@ -62,6 +61,8 @@ func (d *driver) toObserve(now time.Time, mail mail) []*machine.Attempt {
 			d.expectNews(now)
 			// A hook's expression may depend on the time alone.
 			d.hear(now)
+		} else {
+			d.outage = outage{}
 		}
 		return slices.DeleteFunc(slices.Clone(attempts), func(a *machine.Attempt) bool {
 			_, isNamed := slices.BinarySearch(named, a.NodeID)
@@ -108,7 +109,7 @@ func (d *driver) observeExternal(ctx context.Context, attempts []*Attempt, now t
 	}
 	d.gates.freed(d.key.Namespace, ended, now)
 	if err == nil {
-		d.blindSince, d.blind = time.Time{}, 0
+		d.outage, d.blind = outage{}, 0
 	} else if ctx.Err() == nil {
 		d.cannotObserve(attempts, reports, err, now)
 	}
@@ -137,7 +138,7 @@ func (d *driver) hear(now time.Time) {
 
 // cannotObserve asks again later or, if that cannot help, gives up on the attempts without a report.
 func (d *driver) cannotObserve(attempts []*Attempt, reports []taskresult.Report, err error, now time.Time) {
-	d.blindSince = earliest(d.blindSince, now)
+	lasted := d.outage.extend(err, now)
 	d.blind++
 	if d.blind == 1 {
 		d.Logger.Warn("cannot observe attempts", "run", d.key.String(), "error", err)
@@ -148,7 +149,7 @@ func (d *driver) cannotObserve(attempts []*Attempt, reports []taskresult.Report,
 		pause = max(pause, wait.After)
 	}
 	d.observeAt = earliest(d.observeAt, now.Add(pause))
-	if wait != nil && now.Sub(d.blindSince) < wait.bound(d.Timeouts.Lookup) {
+	if wait != nil && lasted < wait.bound(d.Timeouts.Lookup) {
 		return
 	}
 	reported := make(map[string]bool, len(reports))

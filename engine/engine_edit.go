@@ -151,6 +151,7 @@ const (
 // The change may alter the Workflow struct that it is given, and is repeated after a conflict.
 func (e *Engine) edit(ctx context.Context, key Key, scope editScope, change func(*workflow.Workflow) (revision, error)) error {
 	key = e.core.qualify(key)
+	began := e.core.Now()
 	entry, err := e.get(ctx, key)
 	paused := false
 	for conflicts := 1; err == nil; conflicts++ {
@@ -167,6 +168,12 @@ func (e *Engine) edit(ctx context.Context, key Key, scope editScope, change func
 		} else if !sleep(ctx, e.core.dice.backoff(conflicts, editPause)) {
 			return ctx.Err()
 		}
+		if scope == editNodes && !paused && conflicts > 1 {
+			if err = e.hold(ctx, key, e.core.Now().Sub(began)); err != nil {
+				break
+			}
+		}
+		began = e.core.Now()
 		entry, err = e.reread(ctx, entry, scope)
 	}
 	if err == nil {

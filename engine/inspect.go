@@ -66,7 +66,7 @@ func (c *core) explain(wf *workflow.Workflow) (waits []workflow.Wait, err error)
 	if wf.Status.Phase.Final() {
 		return nil, nil
 	}
-	err = c.inspect(wf, func(m *machine.Machine) { waits = m.Waits() })
+	err = c.inspect(wf, func(m *machine.Machine) { waits = withOutage(m.Waits(), wf) })
 	return waits, err
 }
 

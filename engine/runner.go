@@ -39,6 +39,9 @@ type runner struct {
 	// faults counts the store's errors in a row, and faultUntil is the end of the pause after them.
 	faults     int
 	faultUntil time.Time
+	// heldUntil is the end of the pause for another engine's edit, asked for at heldVersion.
+	heldUntil   time.Time
+	heldVersion int64
 	// parted says that the run is gone or another's.
 	parted bool
 }
@@ -119,10 +122,17 @@ func (r *runner) pass() (next time.Time, finished bool) {
 	if r.faults > 0 && r.faultUntil.After(r.Now()) {
 		return r.faultUntil, false
 	}
+	if r.heldUntil.After(r.Now()) && !r.stale.Load() {
+		return r.heldUntil, false
+	}
+	r.heldUntil = time.Time{}
 	if err := r.guard("the engine", r.tend); err != nil {
 		return r.stumble(err), false
 	}
 	r.faults = 0
+	if !r.heldUntil.IsZero() {
+		return r.heldUntil, false
+	}
 	if r.parted {
 		r.collect()
 		return r.entry.Due, len(r.busy) == 0 && r.entry.Due.IsZero()
@@ -137,7 +147,7 @@ func (r *runner) tend() error {
 			return err
 		}
 	}
-	if r.parted {
+	if r.parted || !r.heldUntil.IsZero() {
 		return nil
 	}
 	if err := r.round(r.ctx); err != nil {
@@ -189,6 +199,8 @@ func (r *runner) reload() error {
 		return nil
 	case !r.seize.Load() && !s.members.vacant(entry.Owner):
 		r.part()
+		return nil
+	case entry.Owner == s.members.id && r.yield(entry):
 		return nil
 	}
 	wf := entry.Workflow

@@ -27,6 +27,10 @@ type State struct {
 	// resources are released, and its completion callback has returned.
 	CleanupDue  bool `json:"cleanupDue,omitempty"`
 	CallbackDue bool `json:"callbackDue,omitempty"`
+	// FailingSince is when the executor began to fail to observe the run's attempts or, once the run
+	// has ended, to clean up. FailingWith is the first error. Both are empty while it works.
+	FailingSince Time   `json:"failingSince,omitzero"`
+	FailingWith  string `json:"failingWith,omitempty"`
 
 	// Work is the state machine's own notes on unfinished work. Store it, and leave it alone.
 	Work json.RawMessage `json:"work,omitempty"`

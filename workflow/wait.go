@@ -27,7 +27,8 @@ const (
 	WaitSlot WaitReason = "Slot"
 	// WaitAdmission is a run that a limit on concurrent runs holds back.
 	WaitAdmission WaitReason = "Admission"
-	// WaitLookup is a ConfigMap, template or cached result that cannot be read yet.
+	// WaitLookup is a ConfigMap, template or cached result that cannot be read yet, or attempts that
+	// cannot be observed.
 	WaitLookup WaitReason = "Lookup"
 	// WaitEngine is a run that no engine has taken up, or that needs a function or format which
 	// the engine lacks.
