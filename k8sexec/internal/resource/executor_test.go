@@ -296,7 +296,7 @@ func TestOutputs(t *testing.T) {
 	_, err := value(workflow.ValueFrom{JQFilter: `repeat("` + strings.Repeat("x", 1000) + `")`})
 	assert.ErrorContains(t, err, "larger than")
 	_, err = value(workflow.ValueFrom{JQFilter: "def f: f; f"})
-	assert.ErrorIs(t, err, context.DeadlineExceeded)
+	assert.True(t, errors.Is(err, errFilterLimit) || errors.Is(err, context.DeadlineExceeded), err)
 }
 
 func TestStopAndRelease(t *testing.T) {

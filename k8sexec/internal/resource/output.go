@@ -1,6 +1,7 @@
 package resource
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -50,19 +51,15 @@ func (o *output) compile(from *workflow.ValueFrom) error {
 		o.write = func(_ context.Context, w io.Writer, object map[string]any) error { return path.Execute(w, object) }
 		return path.Parse(from.JSONPath)
 	}
-	query, err := gojq.Parse(from.JQFilter)
-	if err != nil {
-		return err
-	}
-	code, err := gojq.Compile(query)
+	_, err := compileFilter(from.JQFilter, nil)
 	o.write = func(ctx context.Context, w io.Writer, object map[string]any) error {
-		return runFilter(ctx, code, w, object)
+		return runFilter(ctx, from.JQFilter, w, object)
 	}
 	return err
 }
 
 // runFilter prints each result on a line, strings bare, as "jq -rc" does.
-func runFilter(ctx context.Context, code *gojq.Code, w io.Writer, object map[string]any) error {
+func runFilter(ctx context.Context, filter string, w io.Writer, object map[string]any) error {
 	// gojq takes no int64, which is what an unstructured object holds.
 	data, err := json.Marshal(object)
 	if err != nil {
@@ -76,6 +73,12 @@ func runFilter(ctx context.Context, code *gojq.Code, w io.Writer, object map[str
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), filterTimeout)
 	defer cancel()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	code, err := compileFilter(filter, stop)
+	if err != nil {
+		return err
+	}
 	results := code.RunWithContext(ctx, input)
 	for {
 		result, ok := results.Next()
@@ -84,7 +87,7 @@ func runFilter(ctx context.Context, code *gojq.Code, w io.Writer, object map[str
 		}
 		switch result := result.(type) {
 		case error:
-			return result
+			return cmp.Or(context.Cause(ctx), result)
 		case string:
 			data = []byte(result)
 		default:
