@@ -10,10 +10,11 @@ import (
 
 // evaluation is the state of one run of an expression.
 type evaluation struct {
-	scope  Scope
-	values map[string]any // instead of scope
-	work   int
-	absent string // the last absent variable read, to explain a nil result
+	scope    Scope
+	values   map[string]any // instead of scope
+	operands []any          // instead of either, for a condition
+	work     int
+	absent   string // the last absent variable read, to explain a nil result
 }
 
 func (ev *evaluation) charge(work int) error {

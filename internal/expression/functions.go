@@ -10,8 +10,6 @@ import (
 
 	"github.com/expr-lang/expr/builtin"
 	"github.com/expr-lang/expr/conf"
-	"github.com/theory/jsonpath"
-	"github.com/theory/jsonpath/spec"
 )
 
 // function is the form in which expr-lang calls Go. It turns a panic into an error.
@@ -31,7 +29,13 @@ var functions = sync.OnceValue(func() conf.FunctionsTable {
 	all["asInt"] = adapt("asInt", builtin.Int)
 	all["asFloat"] = adapt("asFloat", builtin.Float)
 	all["toJson"] = adapt("toJson", toJSON)
-	all["jsonpath"] = adapt("jsonpath", selectJSON)
+	all["jsonpath"] = func(args ...any) (any, error) {
+		return adapt("jsonpath", args[0].(*evaluation).selectJSON)(args[1:]...)
+	}
+	for name, everyMatch := range searches {
+		all[name] = paidSearch(all[name], everyMatch)
+	}
+	all[meterMatch] = func(args ...any) (any, error) { return matchOperands(args[0].(*evaluation), args[1], args[2]) }
 	all["uniq"] = guarded(builtins()["uniq"].Func, pairwise)
 	for _, name := range []string{"keys", "values", "toPairs"} {
 		all[name] = inKeyOrder(builtins()[name].Func)
@@ -124,50 +128,4 @@ func inKeyOrder(list function) function {
 func toJSON(value any) (string, error) {
 	data, err := json.Marshal(value)
 	return string(data), err
-}
-
-// selectJSON gives the value at a path that can match only one, and otherwise the list of matches.
-func selectJSON(document, path string) (any, error) {
-	parsed, err := jsonpath.Parse(path)
-	if err != nil {
-		return nil, err
-	}
-	var root any
-	if err := json.Unmarshal([]byte(document), &root); err != nil {
-		return nil, fmt.Errorf("%s is not JSON: %w", describe(document), err)
-	}
-	if sizeOf(root) > maxValue {
-		return nil, errValue
-	}
-	matches := []any{root}
-	for _, segment := range parsed.Query().Segments() {
-		if matches, err = selectSegment(segment, matches, root); err != nil {
-			return nil, err
-		}
-	}
-	switch {
-	case parsed.Query().Singular() == nil:
-		return matches, nil
-	case len(matches) == 0:
-		return nil, fmt.Errorf("nothing at %s", excerpt(path))
-	}
-	return matches[0], nil
-}
-
-// selectSegment takes one step of a path. Each step can multiply the matches, so each is measured.
-func selectSegment(segment *spec.Segment, from []any, root any) ([]any, error) {
-	matches, size := []any{}, 0
-	for _, current := range from {
-		found := jsonpath.LocatedNodeList(segment.SelectLocated(current, root, nil))
-		if _, isObject := current.(map[string]any); segment.IsDescendant() || isObject && len(segment.Selectors()) == 1 {
-			found.Sort() // An object's members come in no fixed order.
-		}
-		for _, match := range found {
-			if size += elementSize + sizeOf(match.Node); size > maxValue {
-				return nil, errValue
-			}
-			matches = append(matches, match.Node)
-		}
-	}
-	return matches, nil
 }

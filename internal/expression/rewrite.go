@@ -13,6 +13,7 @@ const (
 	readVariable = "read variable"
 	meterValue   = "meter value"
 	meterStep    = "meter step"
+	meterMatch   = "meter match"
 )
 
 type visitor func(*ast.Node)
@@ -33,6 +34,7 @@ type rewriter struct {
 	indexed map[ast.Node]bool // the x of x[i], which costs no more than its element
 	reads   map[ast.Node]*variable
 	order   []*variable
+	trial   evaluation // pays for the patterns that are tried
 	err     error
 }
 
@@ -129,10 +131,16 @@ func (r *rewriter) meter(node *ast.Node) {
 			return
 		}
 	case *ast.BinaryNode:
+		if n.Operator == "matches" {
+			*node = r.meterMatch(n)
+		}
 		if n.Operator != ".." && n.Operator != "+" {
 			return
 		}
 	case *ast.CallNode:
+		if paysAhead(n) {
+			n.Arguments = slices.Insert(n.Arguments, 0, environment())
+		}
 		if r.reads[n] != nil || r.indexed[n] && isMethod(n) {
 			return
 		}
@@ -141,6 +149,24 @@ func (r *rewriter) meter(node *ast.Node) {
 		return
 	}
 	*node = call(meterValue, environment(), *node)
+}
+
+// meterMatch tries a literal pattern now, so that validation finds a bad one.
+func (r *rewriter) meterMatch(n *ast.BinaryNode) ast.Node {
+	if pattern, ok := n.Right.(*ast.StringNode); ok && r.err == nil {
+		_, r.err = r.trial.match(pattern.Value, "")
+	}
+	return call(meterMatch, environment(), n.Left, n.Right)
+}
+
+// paysAhead reports whether the function takes the evaluation before its own arguments.
+func paysAhead(n *ast.CallNode) bool {
+	callee, ok := n.Callee.(*ast.IdentifierNode)
+	if !ok {
+		return false
+	}
+	_, isSearch := searches[callee.Value]
+	return isSearch || callee.Value == "jsonpath"
 }
 
 func isMethod(n *ast.CallNode) bool {

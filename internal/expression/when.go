@@ -96,7 +96,7 @@ func evalComputed(condition string) (bool, error) {
 }
 
 func (w *When) run(values []any) (bool, error) {
-	result, err := vm.Run(w.program, values)
+	result, err := vm.Run(w.program, &evaluation{operands: values})
 	if err != nil {
 		return false, cause(err)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"reflect"
-	"regexp"
 	"slices"
 	"sync"
 
@@ -22,14 +21,14 @@ const (
 // float64s, booleans and lists, and none converts one to another, except +.
 var whenFunctions = sync.OnceValue(func() conf.FunctionsTable {
 	all := map[string]function{
-		readOperand: func(a ...any) (any, error) { return a[0].([]any)[a[1].(int)], nil },
+		readOperand: func(a ...any) (any, error) { return a[0].(*evaluation).operands[a[1].(int)], nil },
 		needBool:    func(a ...any) (any, error) { return asBool(a[0]) },
 
 		"==": func(a ...any) (any, error) { return reflect.DeepEqual(a[0], a[1]), nil },
 		"!=": func(a ...any) (any, error) { return !reflect.DeepEqual(a[0], a[1]), nil },
 		"in": func(a ...any) (any, error) { return isIn(a[0], a[1]) },
-		"=~": func(a ...any) (any, error) { return matches(a[0], a[1]) },
-		"!~": func(a ...any) (any, error) { return not(matches(a[0], a[1])) },
+		"=~": func(a ...any) (any, error) { return matches(a[0].(*evaluation), a[1], a[2]) },
+		"!~": func(a ...any) (any, error) { return not(matches(a[0].(*evaluation), a[1], a[2])) },
 		"<":  ordering(func(order int) bool { return order < 0 }),
 		"<=": ordering(func(order int) bool { return order <= 0 }),
 		">":  ordering(func(order int) bool { return order > 0 }),
@@ -112,14 +111,11 @@ func isIn(value, list any) (bool, error) {
 	return slices.ContainsFunc(items, func(item any) bool { return reflect.DeepEqual(item, value) }), nil
 }
 
-func matches(value, pattern any) (bool, error) {
+func matches(ev *evaluation, value, pattern any) (bool, error) {
 	text, isText := value.(string)
 	source, isPattern := pattern.(string)
-	switch {
-	case !isText || !isPattern:
+	if !isText || !isPattern {
 		return false, fmt.Errorf("a match needs two strings, not %s and %s", describe(value), describe(pattern))
-	case len(source) > maxSource:
-		return false, errSource
 	}
-	return regexp.MatchString(source, text)
+	return ev.match(source, text)
 }

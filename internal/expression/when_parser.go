@@ -22,11 +22,12 @@ var precedence = [][]string{
 }
 
 // whenParser builds the expr-lang tree of a condition. The program's environment
-// is the list of the values of its operands.
+// has the values of its operands.
 type whenParser struct {
 	tokens   []token
 	operands []operand
 	depth    int
+	trial    evaluation // pays for the patterns that are tried
 }
 
 func (p *whenParser) parse() (ast.Node, error) {
@@ -85,14 +86,14 @@ func (p *whenParser) binary(level int) (ast.Node, error) {
 		}
 		var right ast.Node
 		if right, err = p.binary(level + 1); err == nil {
-			left, err = combine(operator, left, right)
+			left, err = p.combine(operator, left, right)
 		}
 	}
 	return left, err
 }
 
 // combine uses expr-lang's operators for control flow, and functions wherever the two languages' types differ.
-func combine(operator string, left, right ast.Node) (ast.Node, error) {
+func (p *whenParser) combine(operator string, left, right ast.Node) (ast.Node, error) {
 	switch operator {
 	case "&&", "||":
 		return &ast.BinaryNode{Operator: operator, Left: call(needBool, left), Right: call(needBool, right)}, nil
@@ -106,10 +107,15 @@ func combine(operator string, left, right ast.Node) (ast.Node, error) {
 	r, rightKnown := right.(*ast.ConstantNode)
 	var err error
 	switch {
+	case operator == "=~" || operator == "!~":
+		if leftKnown && rightKnown {
+			_, err = matches(&p.trial, l.Value, r.Value)
+		} else if rightKnown {
+			_, err = matches(&p.trial, "", r.Value)
+		}
+		return call(operator, environment(), left, right), err
 	case leftKnown && rightKnown:
 		_, err = whenFunctions()[operator].Func(l.Value, r.Value)
-	case rightKnown && (operator == "=~" || operator == "!~"):
-		_, err = matches("", r.Value)
 	case rightKnown && operator == "in":
 		_, err = isIn(nil, r.Value)
 	}

@@ -1,0 +1,136 @@
+package expression
+
+import (
+	"fmt"
+	"regexp"
+	"regexp/syntax"
+	"strings"
+)
+
+const (
+	maxPattern  = 4 << 10 // bytes in one regular expression
+	compileCost = 64      // what compiling counts as work, for each step of a pattern
+	foldCost    = 1 << 20 // what a range of characters beyond ASCII may cost to make case-insensitive
+)
+
+var errPattern = fmt.Errorf("%w: a regular expression may be %d KiB long", ErrLimit, maxPattern>>10)
+
+var (
+	foldFlag = regexp.MustCompile(`\(\?[a-zA-Z]*i`)
+	wideEnd  = regexp.MustCompile(`-(\\x\{|[^\x00-\x7f])`)
+)
+
+// chargePattern pays for compiling a pattern. It returns the most steps that a match can take for
+// each byte of text.
+func (ev *evaluation) chargePattern(pattern string) (steps int, err error) {
+	if len(pattern) > maxPattern {
+		return 0, errPattern
+	}
+	if foldFlag.MatchString(pattern) {
+		if err := ev.charge(foldCost * len(wideEnd.FindAllString(pattern, -1))); err != nil {
+			return 0, err
+		}
+	}
+	tree, err := syntax.Parse(pattern, syntax.Perl)
+	if err != nil {
+		return 0, nil //nolint:nilerr // The function that compiles it knows what a bad pattern gives.
+	}
+	steps = stepsOf(tree)
+	return steps, ev.charge(compileCost * (steps + len(pattern) + 256*strings.Count(strings.ToLower(pattern), `\p`)))
+}
+
+func stepsOf(re *syntax.Regexp) int {
+	steps := 1
+	if re.Op == syntax.OpLiteral {
+		steps = len(re.Rune)
+	}
+	for _, sub := range re.Sub {
+		steps += stepsOf(sub)
+	}
+	if re.Op == syntax.OpRepeat {
+		steps *= max(re.Min+1, re.Max)
+	}
+	return steps
+}
+
+// chargeMatch pays for one search, in which each step may also copy the positions of the groups.
+func (ev *evaluation) chargeMatch(pattern, text string) (steps int, err error) {
+	if steps, err = ev.chargePattern(pattern); err != nil {
+		return 0, err
+	}
+	steps *= 1 + strings.Count(pattern, "(")/16
+	return steps, ev.charge(steps * len(text))
+}
+
+// chargeAllMatches pays for finding every match. Each search may read to the end of the text, though
+// few do, so they are tried out on a reader that shows how far.
+func (ev *evaluation) chargeAllMatches(pattern, text string) error {
+	steps, err := ev.chargeMatch(pattern, text)
+	if err != nil || steps == 0 {
+		return err
+	}
+	first, err := regexp.Compile(pattern)
+	if err != nil {
+		return err
+	}
+	// A later search begins a byte early, so that ^ and \b see what came before.
+	later, err := regexp.Compile(`(?s:.)(?:` + pattern + `)`)
+	if err != nil { // The pattern ends within \Q.
+		if later, err = regexp.Compile(`(?s:.)(?:` + pattern + `\E)`); err != nil {
+			return err
+		}
+	}
+	var reader strings.Reader
+	for from, re := 0, first; from < len(text); re = later {
+		reader.Reset(text[from:])
+		match := re.FindReaderIndex(&reader)
+		if err := ev.charge(stepCost + steps*(len(text)-from-reader.Len())); err != nil || match == nil {
+			return err
+		}
+		if re == first {
+			from = max(match[1]-1, 0)
+		} else {
+			from += max(match[1]-1, 1)
+		}
+	}
+	return nil
+}
+
+func (ev *evaluation) match(pattern, text string) (bool, error) {
+	if _, err := ev.chargeMatch(pattern, text); err != nil {
+		return false, err
+	}
+	return regexp.MatchString(pattern, text)
+}
+
+// matchOperands is expr-lang's operator "matches".
+func matchOperands(ev *evaluation, text, pattern any) (bool, error) {
+	if text == nil || pattern == nil {
+		return false, nil
+	}
+	return matches(ev, text, pattern)
+}
+
+// searches has the Sprig functions that take a pattern and a text, and whether they find every match.
+var searches = map[string]bool{
+	"sprig.regexMatch": false, "sprig.mustRegexMatch": false, "sprig.regexFind": false, "sprig.mustRegexFind": false,
+	"sprig.regexFindAll": true, "sprig.mustRegexFindAll": true, "sprig.regexSplit": true, "sprig.mustRegexSplit": true,
+	"sprig.regexReplaceAll": true, "sprig.mustRegexReplaceAll": true,
+	"sprig.regexReplaceAllLiteral": true, "sprig.mustRegexReplaceAllLiteral": true,
+}
+
+// paidSearch makes one of them take the evaluation first, and pay ahead.
+func paidSearch(search function, all bool) function {
+	return func(args ...any) (_ any, err error) {
+		ev, a := args[0].(*evaluation), operands(args[1:])
+		if all {
+			err = ev.chargeAllMatches(a.text(0), a.text(1))
+		} else {
+			_, err = ev.chargeMatch(a.text(0), a.text(1))
+		}
+		if err != nil {
+			return nil, err
+		}
+		return search(a...)
+	}
+}
