@@ -1,6 +1,7 @@
 package shared
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -149,4 +150,34 @@ func BenchmarkAdmission(b *testing.B) {
 		}
 		c.drain(func() {})
 	}
+}
+
+// unwritable is records that refuse every write while it is down.
+type unwritable struct {
+	*fakeRecords
+	down bool
+}
+
+func (u *unwritable) Swap(ctx context.Context, key Key, value []byte, version string) (bool, error) {
+	if u.down {
+		return false, assert.AnError
+	}
+	return u.fakeRecords.Swap(ctx, key, value, version)
+}
+
+func TestARunWhoseAskingFailedIsNotQueuedLater(t *testing.T) {
+	records := &unwritable{fakeRecords: newRecords()}
+	table := NewTable(records, Options{Namespace: "ns", Parallelism: 1})
+	first, second := Run{ID: "1", Name: "first"}, Run{ID: "2", Name: "second"}
+	_, err := table.Admit(t.Context(), epoch, first, Quota{})
+	require.NoError(t, err)
+
+	records.down = true
+	_, err = table.Admit(t.Context(), epoch, second, Quota{})
+	require.Error(t, err)
+
+	records.down = false
+	_, err = table.Leave(t.Context(), epoch, first, Quota{})
+	require.NoError(t, err)
+	assert.Empty(t, records.records)
 }

@@ -149,7 +149,11 @@ func (t *Table) close(key Key, d *desk) {
 
 // ask takes a place at a gate for the waiter, or queues it. Its holder is nil if it was refused.
 func (t *Table) ask(ctx context.Context, now time.Time, key Key, settings gate, w waiter) (visit, *holder, error) {
+	var joined *line
 	take := func(g *gate, l *line, stamp string) {
+		if l.byID[w.id()] == nil {
+			joined = l
+		}
 		g.Limit, g.Admission = settings.Limit, settings.Admission
 		g.supersede(w.Run)
 		if g.take(w, stamp, now.UTC()) {
@@ -159,6 +163,12 @@ func (t *Table) ask(ctx context.Context, now time.Time, key Key, settings gate, 
 		}
 	}
 	v, err := t.visit(ctx, now, key, take)
+	if err != nil && joined != nil {
+		// The record may never have had it, so this line would not notice if it left by another process.
+		t.mu.Lock()
+		joined.remove(w.id())
+		t.mu.Unlock()
+	}
 	if err == nil && v.gate.holder(w.id()) == nil {
 		v, err = t.reap(ctx, now, key, v, take)
 	}
