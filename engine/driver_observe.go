@@ -38,8 +38,7 @@ func (d *driver) observe(ctx context.Context, now time.Time, mail mail) {
 			// What is seen during a launch may be from before it.
 			e.missed = true
 		} else if runner := d.runnerFor(a.Type); runner != nil {
-			reports, _ := runner.Observe(ctx, d.run, []*Attempt{{NodeID: a.NodeID}})
-			d.report(reports[0], now)
+			d.report(runner.reportOn(d.run, a.NodeID), now)
 		} else {
 			pods = append(pods, attemptOf(d.run, a))
 		}

@@ -39,7 +39,9 @@ type callID struct {
 }
 
 type call struct {
-	run     Key
+	run Key
+	// attempt is a copy, because the caller may clear its Template once it has ended.
+	attempt Attempt
 	cancel  context.CancelFunc
 	awaited bool
 	report  taskresult.Report
@@ -72,20 +74,20 @@ func (r *callRunner) Start(ctx context.Context, attempt *Attempt) error {
 	}
 	// The call outlives the pass that starts it, and ends only by Stop, Release or drop.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	c := &call{run: run.Key, cancel: cancel, awaited: true}
+	c := &call{run: run.Key, attempt: *attempt, cancel: cancel, awaited: true}
 	c.report = taskresult.Report{NodeID: attempt.NodeID, Stage: taskresult.Running}
 	calls[id] = c
 	r.awaited++
 	wakers := r.wakers
 	r.mu.Unlock()
 
-	go r.perform(ctx, c, *attempt)
+	go r.perform(ctx, c)
 	callWakers(wakers, Change{Run: run.Key, NodeID: attempt.NodeID})
 	return nil
 }
 
-// perform takes the attempt by value, because the caller may clear its Template once it has ended.
-func (r *callRunner) perform(ctx context.Context, c *call, attempt Attempt) {
+func (r *callRunner) perform(ctx context.Context, c *call) {
+	attempt := &c.attempt
 	report := taskresult.Report{Phase: workflow.Error, Message: "the function called runtime.Goexit"}
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -95,7 +97,7 @@ func (r *callRunner) perform(ctx context.Context, c *call, attempt Attempt) {
 		report.NodeID, report.Stage = attempt.NodeID, taskresult.Ended
 		r.finish(c, report)
 	}()
-	report = r.body(context.WithValue(ctx, attemptKey{}, &attempt), &attempt)
+	report = r.body(context.WithValue(ctx, attemptKey{}, attempt), attempt)
 }
 
 func (r *callRunner) finish(c *call, report taskresult.Report) {
@@ -122,17 +124,20 @@ func (r *callRunner) stopAwaiting(c *call) {
 
 func (r *callRunner) Observe(_ context.Context, run *Run, attempts []*Attempt) ([]taskresult.Report, error) {
 	reports := make([]taskresult.Report, len(attempts))
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	calls := r.runs[run.ID]
 	for i, attempt := range attempts {
-		if c := calls[callID{run.Generation, attempt.NodeID}]; c != nil {
-			reports[i] = c.report
-		} else {
-			reports[i] = taskresult.Report{NodeID: attempt.NodeID, Stage: taskresult.Interrupted}
-		}
+		reports[i] = r.reportOn(run, attempt.NodeID)
 	}
 	return reports, nil
+}
+
+// reportOn is Observe for one attempt. The loop calls it for every task, so it allocates nothing.
+func (r *callRunner) reportOn(run *Run, nodeID string) taskresult.Report {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c := r.runs[run.ID][callID{run.Generation, nodeID}]; c != nil {
+		return c.report
+	}
+	return taskresult.Report{NodeID: nodeID, Stage: taskresult.Interrupted}
 }
 
 func (r *callRunner) Stop(_ context.Context, attempt *Attempt) error {

@@ -103,11 +103,10 @@ func (c *call) begin() error {
 
 // prepare evaluates the condition and the inputs, and changes nothing.
 func (c *call) prepare() (*workflow.Node, error) {
-	in := c.callerScope()
-	if skipped, err := c.unwanted(in); skipped != nil || err != nil {
+	if skipped, err := c.unwanted(); skipped != nil || err != nil {
 		return skipped, err
 	}
-	t, err := c.m.resolve(c.site, in)
+	t, err := c.resolve()
 	if err != nil {
 		return nil, err
 	}
@@ -141,8 +140,11 @@ func (c *call) prepare() (*workflow.Node, error) {
 }
 
 // unwanted returns a Skipped node if the call's "when" is false.
-func (c *call) unwanted(in *scope) (*workflow.Node, error) {
-	wanted, shown, err := c.m.condition(c.site.When, in)
+func (c *call) unwanted() (*workflow.Node, error) {
+	if c.site.When == "" {
+		return nil, nil
+	}
+	wanted, shown, err := c.m.condition(c.site.When, c.callerScope())
 	if err != nil {
 		return nil, fmt.Errorf("when: %w", err)
 	}

@@ -138,14 +138,15 @@ func (m *Machine) ownTemplates() map[string]*workflow.Template {
 	return m.library.local
 }
 
-// resolve finds the template that a site calls. It asks for one that the run has not frozen.
-func (m *Machine) resolve(s *site, in *scope) (*template, error) {
+// resolve finds the call's template. It asks for one that the run has not frozen.
+func (c *call) resolve() (*template, error) {
+	m, s := c.m, c.site
 	if s.fixed != nil {
 		return s.fixed, nil
 	}
 	ref := s.ref
 	if hasTags(ref.Name) || hasTags(ref.Template) {
-		rendered, err := renderFields(m, &s.ref, in)
+		rendered, err := renderFields(m, &s.ref, c.callerScope())
 		if err != nil {
 			return nil, err
 		}

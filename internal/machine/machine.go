@@ -35,6 +35,8 @@ type Machine struct {
 
 	library library
 	nodes   map[string]*node
+	// room is the size that nodes was made for.
+	room    int
 	root    *call
 	run     run
 	agenda  agenda

@@ -3,6 +3,7 @@ package machine
 import (
 	"fmt"
 	"hash/fnv"
+	"maps"
 	"strconv"
 	"strings"
 
@@ -31,11 +32,15 @@ type node struct {
 // hashOf is the part of an ID or pod name that stands for the node's name. Each collision gets
 // the next suffix.
 func hashOf(name string, collisions int) string {
+	return string(appendHash(nil, name, collisions))
+}
+
+func appendHash(text []byte, name string, collisions int) []byte {
 	h := fnv.New32a()
 	_, _ = h.Write([]byte(name))
-	text := strconv.FormatUint(uint64(h.Sum32()), 10)
+	text = strconv.AppendUint(text, uint64(h.Sum32()), 10)
 	if collisions > 0 {
-		text += "-" + strconv.Itoa(collisions)
+		text = strconv.AppendInt(append(text, '-'), int64(collisions), 10)
 	}
 	return text
 }
@@ -45,9 +50,10 @@ func (m *Machine) freeID(name string) string {
 	if name == m.wf.Name {
 		return name
 	}
+	prefix := append(append(make([]byte, 0, 96), m.wf.Name...), '-')
 	for collisions := 0; ; collisions++ {
-		if id := m.wf.Name + "-" + hashOf(name, collisions); m.nodes[id] == nil {
-			return id
+		if id := appendHash(prefix, name, collisions); m.nodes[string(id)] == nil {
+			return string(id)
 		}
 	}
 }
@@ -66,6 +72,16 @@ func (m *Machine) podName(id, name, template string) string {
 		prefix += "-" + strings.ToLower(template)
 	}
 	return strings.TrimRight(prefix[:min(len(prefix), maxPodPrefix-max(len(hash)-10, 0))], ".") + "-" + hash
+}
+
+// makeRoom spares the index many rehashes before a loop multiplies its size.
+func (m *Machine) makeRoom(nodes int) {
+	if nodes > max(len(m.nodes), m.room) {
+		m.room = len(m.nodes) + nodes
+		larger := make(map[string]*node, m.room)
+		maps.Copy(larger, m.nodes)
+		m.nodes = larger
+	}
 }
 
 // create adds a node that starts now.

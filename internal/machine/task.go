@@ -86,7 +86,7 @@ func (t *task) openLoop(head *call) error {
 	}
 	if err != nil {
 		// A task that is not wanted needs no list.
-		if skipped, _ := head.unwanted(head.callerScope()); skipped != nil {
+		if skipped, _ := head.unwanted(); skipped != nil {
 			head.adopt(m.create(skipped))
 		} else {
 			head.skip(workflow.Error, err.Error())
@@ -98,6 +98,7 @@ func (t *task) openLoop(head *call) error {
 		return nil
 	}
 	t.loop = newLoop(items)
+	m.makeRoom(items.length())
 	stored := workflow.Parameter{Name: t.site.Name, Value: new(items.encode())}
 	if t.body.steps != nil {
 		group := m.edit(t.parent())
