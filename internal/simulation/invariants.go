@@ -317,7 +317,10 @@ func (r *run) checkExitHandlerRan() {
 	if !unconditional || r.history[r.plan.name] == nil || r.stored.Spec.Shutdown == workflow.ShutdownTerminate || r.mayDeadlock() {
 		return
 	}
-	if r.history[r.plan.name+".onExit"] == nil {
+	// A run that is stopped in a queue runs no handler. If it was retried, it has nodes all the same.
+	status := &r.stored.Status
+	neverResumed := status.Settle.Generation > 0 && status.StartedAt.Equal(status.FinishedAt.Time)
+	if r.history[r.plan.name+".onExit"] == nil && !neverResumed {
 		r.violated("an exit handler runs", "%s ended without it", r.plan.name)
 	}
 }
