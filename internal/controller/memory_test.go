@@ -139,7 +139,7 @@ func (m *memoryWorkflows) delete(_ context.Context, key engine.Key, version stri
 	defer m.mu.Unlock()
 	o, err := m.find(key, version)
 	if err == nil {
-		m.store(key, o, watch.Deleted)
+		m.store(key, o.DeepCopy(), watch.Deleted)
 		delete(m.objects, key)
 	}
 	return err
