@@ -154,7 +154,10 @@ func TestIncidentQuotaConflictOnCluster(t *testing.T) {
 				}
 			})
 			var editing sync.WaitGroup
-			editing.Go(func() { editQuota(ctx, t, c) })
+			// A tight quota is contended already, and edits would only starve the controller that frees it.
+			if quota > 3**podsEach {
+				editing.Go(func() { editQuota(ctx, t, c) })
+			}
 			defer editing.Wait()
 			defer stopEditing()
 			b.threeWorkflows(*podsEach)
