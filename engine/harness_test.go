@@ -359,6 +359,10 @@ type watched struct{ *world }
 func (w watched) Watch(ctx context.Context, wake func(engine.Change)) error {
 	w.mu.Lock()
 	w.wakers[&wake] = true
+	// As an informer does, it first tells of what exists: a pod can end before the watch begins.
+	for _, p := range w.pods {
+		w.announce(p)
+	}
 	w.mu.Unlock()
 	<-ctx.Done()
 	w.mu.Lock()
