@@ -245,7 +245,7 @@ func (d *driver) stepAt() time.Time {
 	if d.news.since.IsZero() {
 		return d.wakeAt
 	}
-	return earliest(d.wakeAt, d.news.since.Add(d.keeper.patience(d.news)))
+	return machine.Earliest(d.wakeAt, d.news.since.Add(d.keeper.patience(d.news)))
 }
 
 // step decides, saves, and only then takes on the commands.
@@ -363,9 +363,9 @@ func (d *driver) nextRound(now time.Time) time.Time {
 	case d.news.urgent:
 		return now
 	case d.final():
-		return earliest(d.unlockAt, d.delayed.nextAt())
+		return machine.Earliest(d.unlockAt, d.delayed.nextAt())
 	case len(d.again) > 0:
 		return now
 	}
-	return earliest(d.stepAt(), d.observeAt, d.recheckAt, d.unlockAt, d.pruneAt, d.gateAt, d.reviewAt, d.delayed.nextAt())
+	return machine.Earliest(d.stepAt(), d.observeAt, d.recheckAt, d.unlockAt, d.pruneAt, d.gateAt, d.reviewAt, d.delayed.nextAt())
 }

@@ -313,7 +313,7 @@ func (d *driver) confirm(e *effect, now time.Time) {
 		return
 	}
 	if e.err != nil {
-		e.since = earliest(e.since, now)
+		e.since = machine.Earliest(e.since, now)
 		if e.failures++; e.failures == 1 {
 			d.Logger.Warn("cannot stop or release an attempt", "run", d.key.String(), "node", id, "error", e.err)
 		}

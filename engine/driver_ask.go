@@ -121,7 +121,7 @@ func (d *driver) putOff(wait *WaitError, now time.Time) machine.Answer {
 		// A restart does not reset the bound.
 		for _, earlier := range d.m.Waits() {
 			if strings.Contains(earlier.Message, lookupFailed) {
-				d.failing.until = earliest(d.failing.until, earlier.Until.Time)
+				d.failing.until = machine.Earliest(d.failing.until, earlier.Until.Time)
 			}
 		}
 	}
@@ -130,7 +130,7 @@ func (d *driver) putOff(wait *WaitError, now time.Time) machine.Answer {
 		return machine.Answer{Err: fmt.Errorf("%s%w", lookupFailed, wait.Err)}
 	}
 	f.again = true
-	d.recheckAt = earliest(d.recheckAt, now.Add(max(wait.After, d.dice.backoff(f.rounds+1, retryLimit))), f.until)
+	d.recheckAt = machine.Earliest(d.recheckAt, now.Add(max(wait.After, d.dice.backoff(f.rounds+1, retryLimit))), f.until)
 	return machine.Answer{Wait: f.why, Until: f.until}
 }
 
@@ -206,7 +206,7 @@ func (d *driver) queue(ctx context.Context, q machine.Question, now time.Time) (
 		pause = min(d.Timeouts.Poll, shared.Patience/3)
 	}
 	if err != nil || outcome.Answer.Wait != "" {
-		d.recheckAt = earliest(d.recheckAt, now.Add(pause))
+		d.recheckAt = machine.Earliest(d.recheckAt, now.Add(pause))
 		if !d.queued {
 			d.queued = true
 			d.queuedRuns.Add(1)

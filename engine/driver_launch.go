@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/settle/settle/internal/machine"
 	"github.com/settle/settle/workflow"
 )
 
@@ -128,10 +129,10 @@ func (d *driver) refuse(e *effect, wait *WaitError, why string, now time.Time) {
 	until := workflow.At(now.Add(wait.bound(d.Timeouts.Launch))).Time
 	old := e.refusal
 	if old != nil {
-		until = earliest(until, old.until)
+		until = machine.Earliest(until, old.until)
 	}
 	e.refusal = &refusal{why: why, until: until, last: wait}
-	d.reviewAt = earliest(d.reviewAt, until)
+	d.reviewAt = machine.Earliest(d.reviewAt, until)
 	if old != nil && old.why == why && old.until.Equal(until) {
 		return
 	}
@@ -172,7 +173,7 @@ func (d *driver) reviewRefusals(now time.Time) {
 			d.m.Abort(id, fmt.Sprintf("not launched within %s: %v", bound, r.last))
 			d.news.urgent = true
 		} else {
-			d.reviewAt = earliest(d.reviewAt, r.until)
+			d.reviewAt = machine.Earliest(d.reviewAt, r.until)
 		}
 	}
 }

@@ -103,7 +103,7 @@ func (d *driver) observeExternal(ctx context.Context, attempts []*Attempt, now t
 			ended++
 		}
 		if report.Unread != "" {
-			d.observeAt = earliest(d.observeAt, now.Add(d.Timeouts.Poll))
+			d.observeAt = machine.Earliest(d.observeAt, now.Add(d.Timeouts.Poll))
 		}
 	}
 	d.gates.freed(d.key.Namespace, ended, now)
@@ -132,7 +132,7 @@ func (d *driver) timed(nodeID string) bool {
 
 // hear notes that the machine has been told something that can wait.
 func (d *driver) hear(now time.Time) {
-	d.news.since = earliest(d.news.since, now)
+	d.news.since = machine.Earliest(d.news.since, now)
 }
 
 // cannotObserve asks again later or, if that cannot help, gives up on the attempts without a report.
@@ -147,7 +147,7 @@ func (d *driver) cannotObserve(attempts []*Attempt, reports []taskresult.Report,
 	if wait != nil {
 		pause = max(pause, wait.After)
 	}
-	d.observeAt = earliest(d.observeAt, now.Add(pause))
+	d.observeAt = machine.Earliest(d.observeAt, now.Add(pause))
 	if wait != nil && lasted < wait.bound(d.Timeouts.Lookup) {
 		return
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/settle/settle/internal/machine"
 )
 
 // A busy run saves faster than another engine can read its nodes, so an edit from there could lose
@@ -46,6 +48,6 @@ func (r *runner) yield(entry Entry) bool {
 		return false
 	}
 	r.unload()
-	r.parted, r.heldVersion, r.heldUntil = false, entry.Version, earliest(entry.Due, now.Add(maxHold))
+	r.parted, r.heldVersion, r.heldUntil = false, entry.Version, machine.Earliest(entry.Due, now.Add(maxHold))
 	return true
 }

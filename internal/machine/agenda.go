@@ -134,8 +134,8 @@ func (q *queue[T]) pop() (first T, ok bool) {
 	return first, true
 }
 
-// earliest returns the first of the times that are not zero.
-func earliest(times ...time.Time) (first time.Time) {
+// Earliest returns the first of the times that are not zero.
+func Earliest(times ...time.Time) (first time.Time) {
 	for _, t := range times {
 		if !t.IsZero() && (first.IsZero() || t.Before(first)) {
 			first = t

@@ -215,9 +215,9 @@ func (a *attempt) reasonToStop() *halt {
 		return nil
 	case a.limits.err != nil:
 		return &halt{Phase: workflow.Error, Message: a.limits.err.Error()}
-	case a.node.Phase == workflow.Pending && m.passed(earliest(a.limits.pending, a.limits.total)):
+	case a.node.Phase == workflow.Pending && m.passed(Earliest(a.limits.pending, a.limits.total)):
 		return &halt{Phase: workflow.Failed, Message: timeoutMessage}
-	case m.passed(earliest(a.limits.total, a.note.ActiveUntil.Time)):
+	case m.passed(Earliest(a.limits.total, a.note.ActiveUntil.Time)):
 		return &halt{Phase: workflow.Failed, Message: "the task was active for longer than its deadline"}
 	case m.passed(known.Deadline) && known.Disrupted != "":
 		return &halt{Phase: workflow.Error, Message: cmp.Or(known.Message, known.Disrupted)}
@@ -235,9 +235,9 @@ func (a *attempt) nextDeadline() time.Time {
 	case a.heard.Known.Stage == taskresult.Ended:
 		return a.heard.EndedAt.Add(a.call.m.options.OutputGrace)
 	case a.node.Phase == workflow.Pending:
-		return earliest(a.limits.pending, a.limits.total, a.heard.Known.Deadline)
+		return Earliest(a.limits.pending, a.limits.total, a.heard.Known.Deadline)
 	}
-	return earliest(a.limits.total, a.note.ActiveUntil.Time, a.heard.Known.Deadline)
+	return Earliest(a.limits.total, a.note.ActiveUntil.Time, a.heard.Known.Deadline)
 }
 
 // order tells the attempt to stop. Its node stays open until that is confirmed or overdue.
@@ -335,7 +335,7 @@ func (t *try) readLimits() (l limits) {
 	l.total, l.pending = deadline("timeout", template.Timeout), deadline("pendingTimeout", template.PendingTimeout)
 	if active := template.ActiveDeadlineSeconds; active != nil && err == nil {
 		var seconds int
-		seconds, err = t.scope().integer("activeDeadlineSeconds", active, 0)
+		seconds, err = t.scope().integer("activeDeadlineSeconds", active)
 		l.active = int64(seconds)
 	}
 	l.err = err

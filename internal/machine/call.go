@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -308,7 +309,7 @@ func (c *call) conclude() {
 		c.claim.dropped = true
 	}
 	if memo := c.memo(); m.work.Locks[c.node.ID] != nil || c.claim != nil && c.claim.line != nil {
-		m.dropClaim(orClaim(c.claim, c.node), memo)
+		m.dropClaim(cmp.Or(c.claim, &claim{node: c.node}), memo)
 	} else if memo != nil {
 		m.owe(c.node.ID, &unlockNote{Memo: memo})
 	}
@@ -318,13 +319,6 @@ func (c *call) conclude() {
 	case c.subject != nil && c.node.Phase.Unsuccessful():
 		c.hookFailed()
 	}
-}
-
-func orClaim(c *claim, n *node) *claim {
-	if c == nil {
-		return &claim{node: n}
-	}
-	return c
 }
 
 func (c *call) release() {

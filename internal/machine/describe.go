@@ -152,14 +152,14 @@ func (a *attempt) deadline() time.Time {
 	deadline := a.limits.total
 	if a.call.node.Type == workflow.NodeRetry {
 		strategy, _ := a.call.strategy() // The call fails on a bad one.
-		deadline = earliest(deadline, a.retryDeadline(strategy))
+		deadline = Earliest(deadline, a.retryDeadline(strategy))
 	}
 	for c := a.call; c != nil; c = c.enclosing() {
 		if c.isExitHandler() {
 			return deadline
 		}
 	}
-	return earliest(deadline, a.call.m.run.deadline())
+	return Earliest(deadline, a.call.m.run.deadline())
 }
 
 // Spec returns the frozen spec without its templates, and with the workflow's variables replaced.

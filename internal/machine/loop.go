@@ -75,9 +75,9 @@ func resolveParam(written string, in *scope) (l list, err error) {
 }
 
 func resolveSequence(sequence *workflow.Sequence, in *scope) (l list, err error) {
-	from, fromErr := in.integer("withSequence.start", sequence.Start, 0)
-	end, endErr := in.integer("withSequence.end", sequence.End, 0)
-	count, countErr := in.integer("withSequence.count", sequence.Count, 0)
+	from, fromErr := in.integer("withSequence.start", sequence.Start)
+	end, endErr := in.integer("withSequence.end", sequence.End)
+	count, countErr := in.integer("withSequence.count", sequence.Count)
 	format, formatErr := in.render(sequence.Format)
 	if err := errors.Join(fromErr, endErr, countErr, formatErr); err != nil {
 		return l, err
@@ -95,10 +95,10 @@ func resolveSequence(sequence *workflow.Sequence, in *scope) (l list, err error)
 	return l, nil
 }
 
-// integer reads a number that may be written as a string with tags.
-func (s *scope) integer(field string, value *intstr.IntOrString, unset int) (int, error) {
+// integer reads a number that may be written as a string with tags. One that is not set is 0.
+func (s *scope) integer(field string, value *intstr.IntOrString) (int, error) {
 	if value == nil {
-		return unset, nil
+		return 0, nil
 	}
 	text, err := s.render(value.String())
 	if err != nil {

@@ -42,7 +42,7 @@ func (m *Machine) Waits() []workflow.Wait {
 		wait := &waits[i]
 		wait.Since = cmp.Or(wait.Since, m.wf.Status.StartedAt, workflow.At(m.wf.CreationTimestamp.Time))
 		if m.root.node != nil && !m.root.node.Phase.Final() && wait.Reason != workflow.WaitStop && !m.passed(deadline) {
-			wait.Until = workflow.At(earliest(wait.Until.Time, deadline))
+			wait.Until = workflow.At(Earliest(wait.Until.Time, deadline))
 		}
 	}
 	slices.SortStableFunc(waits, func(a, b workflow.Wait) int { return cmp.Compare(a.Task, b.Task) })
@@ -65,7 +65,7 @@ func (m *Machine) attemptWaits() (waits []workflow.Wait) {
 			wait.Reason, wait.Message, wait.Since = workflow.WaitOutputs, known.Unread, workflow.At(a.heard.EndedAt)
 		case a.note.Stage == launching && (a.node.Message != "" || a.node.Type == workflow.NodePod):
 			wait.Reason, wait.Message = workflow.WaitLaunch, cmp.Or(a.node.Message, "being launched")
-			wait.Until = workflow.At(earliest(wait.Until.Time, a.note.RefusedUntil.Time))
+			wait.Until = workflow.At(Earliest(wait.Until.Time, a.note.RefusedUntil.Time))
 		}
 		waits = append(waits, wait)
 	}
