@@ -9,8 +9,6 @@ import (
 	"github.com/settle/settle/workflow"
 )
 
-const timeoutMessage = "timeout"
-
 // attempt is a try that an executor runs: unstarted → launching → launched → ended.
 type attempt struct {
 	appointment
@@ -103,7 +101,7 @@ func (a *attempt) advance() {
 	case stop != nil && a.heard.Known.Stage == taskresult.Ended:
 		a.finish(stop.Phase, stop.Message, a.heard.Known.Outputs)
 	case stop != nil && m.passed(stop.Until.Time):
-		a.abandon(stop.Message + " (stop unconfirmed)")
+		a.abandon(stop.Message + unconfirmedSuffix)
 	default:
 		a.record()
 		m.agenda.wake(a, a.nextDeadline())

@@ -1,14 +1,8 @@
 package machine
 
 import (
-	"cmp"
-	"fmt"
-
 	"github.com/settle/settle/workflow"
 )
-
-// cancelledPrefix begins the message of a node that was stopped for another's failure.
-const cancelledPrefix = "cancelled: "
 
 // body is a try at a DAG or steps template.
 type body struct {
@@ -80,7 +74,7 @@ func (b *body) calls(yield func(*call) bool) {
 // closed reports whether the body starts nothing more.
 func (b *body) closed() bool {
 	impatient := b.m.work.Cancel || isTrue(b.try.call.template.FailFast)
-	return b.try.halt != nil || b.failure != nil && impatient || b.fault() != "" || b.finished()
+	return b.try.halt != nil || b.try.call.curbed || b.failure != nil && impatient || b.fault() != "" || b.finished()
 }
 
 func (b *body) fault() string { return b.m.work.Faults[b.try.node.ID] }
@@ -157,20 +151,6 @@ func (b *body) callConcluded(c *call) {
 	}
 }
 
-// noteFailure records the first failure. One that cancels the run is passed up at once, as far as
-// no template could retry or excuse it.
-func (b *body) noteFailure(c *call) {
-	if b.failure != nil || cancelled(c.cause()) {
-		return
-	}
-	b.failure = c
-	b.m.agenda.poke(b)
-	owner := b.try.call
-	if b.m.work.Cancel && owner.task != nil && owner.template.retry == nil && owner.site.ContinueOn == nil {
-		owner.body.noteFailure(c)
-	}
-}
-
 func (b *body) callEnded(c *call) {
 	b.live--
 	if takesSlot(c) {
@@ -186,15 +166,6 @@ func (b *body) callEnded(c *call) {
 // wake has the body advanced, if all that it waits for may be over.
 func (b *body) wake() {
 	if b.active == 0 && !b.finished() {
-		b.m.agenda.poke(b)
-	}
-}
-
-// breakWith fails the body whatever its tasks do, and stops them.
-func (b *body) breakWith(message string) {
-	if b.fault() == "" && !b.finished() {
-		put(&b.m.work.Faults, b.try.node.ID, clip(message))
-		b.m.out.save, b.wound = true, false
 		b.m.agenda.poke(b)
 	}
 }
@@ -228,26 +199,7 @@ func (b *body) over() bool {
 	if b.steps != nil {
 		return b.steps.advance()
 	}
-	return b.dag.progress.Remaining() == 0 || b.closed() && b.active == 0
-}
-
-// windDown tells the calls that nothing more starts. A fault or a cancellation also stops them.
-func (b *body) windDown() {
-	b.wound = true
-	reason := b.fault()
-	if reason == "" && b.m.work.Cancel && b.failure != nil {
-		reason = fmt.Sprintf("task '%s' failed", b.failure.cause().Task)
-	}
-	h := &halt{Phase: workflow.Failed, Message: cancelledPrefix + reason}
-	for c := range b.calls {
-		switch {
-		case c.node.Phase.Final():
-		case reason != "":
-			c.stop(h)
-		case c.isGroup():
-			b.m.agenda.poke(c)
-		}
-	}
+	return b.complete() || b.closed() && b.active == 0
 }
 
 func (b *body) dismissDaemons() {
@@ -272,45 +224,4 @@ func (b *body) finish() {
 	b.listExcused(phase)
 	delete(b.m.work.Faults, b.try.node.ID)
 	b.try.finish(phase, message, outputs)
-}
-
-// verdict is a function of the final phases of the body's own tasks. Hooks have no part in it.
-func (b *body) verdict() (workflow.Phase, string) {
-	switch halted, failure := b.try.halt, b.failure; {
-	case b.fault() != "":
-		return b.phaseFor(workflow.Error), b.fault()
-	case halted != nil:
-		return halted.Phase, halted.Message
-	case failure != nil && isTrue(b.try.call.template.FailFast):
-		return workflow.Failed, "template has failed or errored children and failFast enabled"
-	case failure != nil && b.m.work.Cancel:
-		return workflow.Failed, childFailed(cmp.Or(b.culprit(), failure))
-	}
-	blamed := b.blamed()
-	if b.m.work.Strict && b.failure != nil {
-		blamed = cmp.Or(blamed, b.culprit(), b.failure)
-	}
-	if blamed == nil {
-		return workflow.Succeeded, ""
-	}
-	return b.phaseFor(blamed.node.Phase), childFailed(blamed)
-}
-
-func (b *body) blamed() *call {
-	if b.steps != nil {
-		return b.steps.blamed()
-	}
-	return b.dag.blamed()
-}
-
-// phaseFor is the body's phase when a task has that one. Steps are Failed even after an Error.
-func (b *body) phaseFor(phase workflow.Phase) workflow.Phase {
-	if b.steps != nil {
-		return workflow.Failed
-	}
-	return phase
-}
-
-func childFailed(c *call) string {
-	return fmt.Sprintf("child '%s' failed", c.node.DisplayName)
 }

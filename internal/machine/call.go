@@ -22,6 +22,8 @@ type call struct {
 	// concluded says that the node's final phase has been passed on. released says that what
 	// follows may start: the call is done, or is a daemon that is ready.
 	concluded, released, done bool
+	// curbed says that failFast lets nothing more start in the call.
+	curbed bool
 
 	m    *Machine
 	site *site
@@ -362,13 +364,14 @@ func (c *call) stop(h *halt) {
 	c.m.agenda.poke(c)
 }
 
-// excused reports whether continueOn covers the call's failure. It covers no call that never ran.
+// excused reports whether continueOn covers the call's failure. It covers only the call's own: none
+// that never ran, and none that was stopped from outside.
 func (c *call) excused() bool {
 	if c.isGroup() {
 		return c.task.itemsExcused()
 	}
-	timedOutPending := c.body != nil && c.body.steps != nil && c.node.Message == timeoutMessage
-	return c.ran() && !timedOutPending && c.site.ContinueOn.Excuses(c.node.Phase)
+	timedOutPending := c.body != nil && c.body.steps != nil && isTimeout(c.node.Message)
+	return c.site.ContinueOn.Excuses(c.node.Phase) && c.ran() && !timedOutPending && !c.interrupted()
 }
 
 // failed reports whether the call has failed, and is not excused.

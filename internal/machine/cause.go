@@ -23,14 +23,14 @@ func (c *call) findCause() workflow.Failure {
 	at, attempt := c.node, 0
 	var inner *call
 	if last := c.lastTry(); last != nil && last.node.Phase.Unsuccessful() {
-		if !strings.HasPrefix(c.node.Message, cancelledPrefix) {
+		if !isCancellation(c.node.Message) {
 			at, attempt = last.node, last.number
 		}
 		if last.body != nil {
 			inner = last.body.culprit()
 		}
 	} else if c.isGroup() {
-		inner = firstCause(c.task.calls, c)
+		inner = cmp.Or(firstCause(c.task.calls, c), c.task.loop.lastUnsuccessful())
 	}
 	if inner != nil {
 		return inner.cause()
@@ -40,7 +40,7 @@ func (c *call) findCause() workflow.Failure {
 
 // culprit is the call that a body's failure is put down to, or nil if it failed for a reason of its own.
 func (b *body) culprit() *call {
-	if blamed := b.blamed(); blamed != nil && !cancelled(blamed.cause()) {
+	if blamed := b.blamed(); blamed != nil && !blamed.cancelled() {
 		return blamed
 	}
 	if !b.finished() || !strings.HasPrefix(b.try.node.Message, "outputs.") {
@@ -52,14 +52,15 @@ func (b *body) culprit() *call {
 // firstCause returns the first call, other than except, that failed by itself.
 func firstCause(calls func(func(*call) bool), except *call) *call {
 	for c := range calls {
-		if c != except && c.failed() && !cancelled(c.cause()) {
+		if c != except && c.failed() && !c.cancelled() {
 			return c
 		}
 	}
 	return nil
 }
 
-func cancelled(f workflow.Failure) bool { return strings.HasPrefix(f.Message, cancelledPrefix) }
+// cancelled reports whether an unsuccessful call only gave way to another's failure.
+func (c *call) cancelled() bool { return isCancellation(c.cause().Message) }
 
 func (r *run) rootCause(phase workflow.Phase, message string) *workflow.Failure {
 	root := r.m.root

@@ -11,6 +11,7 @@ import (
 // Observe takes a report, which the next Step acts on. One about a node that is not in flight is ignored.
 func (m *Machine) Observe(report taskresult.Report) {
 	if a := m.flying[report.NodeID]; a != nil && a.mayExist {
+		report.Message = reported(report.Message)
 		m.reports = append(m.reports, report)
 	}
 }

@@ -217,6 +217,15 @@ func (l *loop) count(released *call) {
 	}
 }
 
+func (l *loop) lastUnsuccessful() *call {
+	for _, c := range slices.Backward(l.calls) {
+		if c != nil && c.node.Phase.Unsuccessful() {
+			return c
+		}
+	}
+	return nil
+}
+
 func (l *loop) hasFailure() bool {
 	return slices.ContainsFunc(l.calls, (*call).failed)
 }

@@ -24,12 +24,12 @@ func Retry(wf *workflow.Workflow, frozen *workflow.Resolved, options Options) (*
 
 	// The tree is read with the new spec, so what that has no place for is left out.
 	previous, _ := decodeWork(old)
-	state.Work = (&work{Parameters: previous.Parameters}).encode()
+	state.Work = (&work{Parameters: previous.Parameters, Halt: previous.Halt}).encode()
 	m, _, err := load(retried, options)
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	r := reopener{kept: map[string]*workflow.Node{}, strict: previous.Strict || previous.Cancel}
+	r := reopener{kept: map[string]*workflow.Node{}, previous: previous}
 	r.notes.Unlocks = previous.Unlocks
 	r.root(m.root)
 	status.Nodes, state.Work = r.kept, r.notes.encode()
@@ -43,9 +43,8 @@ func Retry(wf *workflow.Workflow, frozen *workflow.Resolved, options Options) (*
 type reopener struct {
 	kept    map[string]*workflow.Node
 	changed []*workflow.Node
-	notes   work
-	// strict says that a failure counts even if another task handled it.
-	strict bool
+	// previous are the notes of the run that ended.
+	previous, notes work
 }
 
 func (r *reopener) root(c *call) {
@@ -55,12 +54,8 @@ func (r *reopener) root(c *call) {
 		r.call(c)
 	default:
 		// Only a handler went wrong.
-		r.keep(c)
-		for _, hook := range c.hooks.fired() {
-			if hook.isExitHandler() || hook.node.Phase != workflow.Succeeded {
-				hook.walk(func(n *node) { delete(r.kept, n.ID) })
-			}
-		}
+		c.walk(r.keepNode)
+		r.dropHooks(c, func(hook *call) bool { return hook.isExitHandler() || hook.node.Phase != workflow.Succeeded })
 		if c.hooks != nil {
 			put(&r.notes.Hooks, c.node.ID, true)
 		}
@@ -96,14 +91,25 @@ func (t *try) walk(visit func(*node)) {
 
 func (r *reopener) keepNode(n *node) { r.kept[n.ID] = n.Node }
 
-// keep keeps a call whole. Hooks that Argo's tools have reopened are left out.
-func (r *reopener) keep(c *call) {
+// keep keeps a call, but for the hooks that were denied their run. It reports whether there are any.
+func (r *reopener) keep(c *call) bool {
 	c.walk(r.keepNode)
+	dropped := r.dropHooks(c, func(hook *call) bool { return !hook.node.Phase.Final() || !hook.ran() || hook.interrupted() })
+	missed := r.previous.Shutdown == workflow.ShutdownTerminate && c.hooks.hasExit() && c.hooks.exit() == nil
+	if dropped || missed {
+		put(&r.notes.Hooks, c.node.ID, true)
+	}
+	return dropped || missed
+}
+
+func (r *reopener) dropHooks(c *call, unwanted func(*call) bool) (dropped bool) {
 	for _, hook := range c.hooks.fired() {
-		if !hook.node.Phase.Final() {
+		if unwanted(hook) {
 			hook.walk(func(n *node) { delete(r.kept, n.ID) })
+			dropped = true
 		}
 	}
+	return dropped
 }
 
 func (r *reopener) open(n *node) {
@@ -155,7 +161,7 @@ func (r *reopener) sift(t *task, redo func(*call) bool) (again bool) {
 			again = true
 			r.call(c)
 		default:
-			r.keep(c)
+			again = r.keep(c) || again
 		}
 	}
 	return again
@@ -185,13 +191,13 @@ func (r *reopener) dag(f *dagFlow) {
 	for _, c := range f.blames() {
 		blamed[c] = true
 	}
-	stale := make([]bool, len(f.tasks))
+	stale, strict := make([]bool, len(f.tasks)), r.previous.Strict || r.previous.Cancel
 	for _, i := range graph.Order() {
 		t := &f.tasks[i]
 		if stale[i] = slices.ContainsFunc(graph.Needs(i), func(need int) bool { return stale[need] }); stale[i] {
 			continue
 		}
-		handled := !r.strict && slices.ContainsFunc(graph.Dependents(i), func(next int) bool {
+		handled := !strict && slices.ContainsFunc(graph.Dependents(i), func(next int) bool {
 			head := f.tasks[next].head
 			return head != nil && head.node.Phase == workflow.Succeeded
 		})

@@ -99,6 +99,8 @@ func (c *call) judge(last *try, strategy *retry.Strategy) {
 		c.finish(ended.Phase, ended.Message, ended.Outputs)
 	case decision.Stop != "":
 		c.finish(ended.Phase, string(decision.Stop), ended.Outputs)
+	case c.curbed:
+		c.finish(workflow.Failed, c.body.cutMessage(), ended.Outputs)
 	case m.passed(decision.At):
 		c.tryAgain()
 	default:

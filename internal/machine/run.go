@@ -10,8 +10,6 @@ import (
 	"github.com/settle/settle/workflow"
 )
 
-const deadlineMessage = "Step exceeded its deadline"
-
 // run is the lifecycle of the workflow around its entrypoint: admission → parameters → lock →
 // the root call, whose hooks are the workflow's → verdict.
 type run struct {
@@ -126,7 +124,7 @@ func (r *run) applyHalt() {
 		r.stop(work.Halt)
 	}
 	if work.Shutdown != "" && (r.halt == nil || terminated && !r.halt.Hard) {
-		r.stop(&halt{workflow.Failed, fmt.Sprintf("Stopped with strategy '%s'", work.Shutdown), terminated})
+		r.stop(&halt{workflow.Failed, fmt.Sprintf("%s'%s'", shutdownPrefix, work.Shutdown), terminated})
 	}
 	if r.halt == nil && r.m.passed(r.deadline()) {
 		r.stop(&halt{Phase: workflow.Failed, Message: deadlineMessage})

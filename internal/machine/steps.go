@@ -124,24 +124,21 @@ func (f *stepsFlow) advanceGroup() bool {
 	return true
 }
 
-// cutMessage is the message of a group that ends before all of its members have begun.
-func (b *body) cutMessage() string {
-	if b.try.halt != nil {
-		return b.try.halt.Message
-	}
-	return cancelledPrefix + "another task failed"
-}
-
-func (f *stepsFlow) firstFailure(group int) *call {
+// firstFailure returns the first step of a group that failed by itself, or else one that was cancelled.
+func (f *stepsFlow) firstFailure(group int) (cancelled *call) {
 	members := f.members(group)
 	for i := range members {
 		for c := range members[i].calls {
-			if c.failed() {
+			switch {
+			case !c.failed():
+			case !c.cancelled():
 				return c
+			case cancelled == nil:
+				cancelled = c
 			}
 		}
 	}
-	return nil
+	return cancelled
 }
 
 // blamed returns the step that failed its group, or nil if the steps have succeeded.

@@ -170,11 +170,8 @@ func (t *task) closeGroup() {
 	if cut {
 		phase, message = workflow.Failed, t.body.cutMessage()
 	}
-	for _, c := range slices.Backward(t.loop.calls) {
-		if c != nil && c.node.Phase.Unsuccessful() {
-			phase, message = c.node.Phase, childFailed(c)
-			break
-		}
+	if c := t.loop.lastUnsuccessful(); c != nil {
+		phase, message = c.node.Phase, childFailed(c)
 	}
 	t.head.finish(phase, message, nil)
 }

@@ -1,6 +1,7 @@
 package machine_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -215,13 +216,14 @@ func (w *world) lock(q machine.Question) (answer machine.Answer) {
 
 // pod does what its arguments say, which are orders separated by semicolons:
 //
-//	exit N, sleep SECONDS, print TEXT, output NAME=VALUE, artifact NAME, error, pend, serve, deaf
+//	exit N, sleep SECONDS, print TEXT, output NAME=VALUE, artifact NAME, error [TEXT], pend, serve, deaf
 type pod struct {
 	// ends is zero for a pod that does not end by itself.
-	ends                  time.Time
-	exitCode              int
-	outputs               workflow.Outputs
-	broken, pending, deaf bool
+	ends          time.Time
+	exitCode      int
+	outputs       workflow.Outputs
+	breakage      string
+	pending, deaf bool
 }
 
 func startPod(attempt *machine.Attempt, now time.Time) *pod {
@@ -247,7 +249,7 @@ func startPod(attempt *machine.Attempt, now time.Time) *pod {
 			location := workflow.ArtifactLocation{S3: &workflow.S3Artifact{Key: attempt.Task + "/" + rest}}
 			p.outputs.Artifacts = append(p.outputs.Artifacts, workflow.Artifact{Name: rest, ArtifactLocation: location})
 		case "error":
-			p.broken = true
+			p.breakage = cmp.Or(rest, "broken")
 		case "pend", "serve", "deaf":
 			p.ends, p.pending, p.deaf = time.Time{}, verb == "pend", verb == "deaf"
 		}
@@ -264,8 +266,8 @@ func (p *pod) report(nodeID string, now time.Time) taskresult.Report {
 		report.Stage = taskresult.Pending
 	case p.ends.IsZero() || now.Before(p.ends):
 		report.Stage, report.Ready, report.IP = taskresult.Running, true, "10.0.0.7"
-	case p.broken:
-		report.Phase, report.Message = workflow.Error, "broken"
+	case p.breakage != "":
+		report.Phase, report.Message = workflow.Error, p.breakage
 	default:
 		report.Phase, report.Outputs = workflow.Succeeded, new(p.outputs)
 		if report.Outputs.ExitCode = new(strconv.Itoa(p.exitCode)); p.exitCode != 0 {
