@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -150,109 +149,4 @@ func (c *core) resyncInterval(now time.Time) time.Duration {
 		return c.Timeouts.Poll
 	}
 	return min(max(now.Sub(*since), c.Timeouts.Poll), c.Timeouts.Resync)
-}
-
-// panicError is a panic that was recovered.
-type panicError struct {
-	where string
-	cause string
-}
-
-func (e *panicError) Error() string { return "panic in " + e.where + ": " + e.cause }
-
-// guard turns a panic of f into its error.
-func (c *core) guard(where string, f func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = &panicError{where, fmt.Sprint(cause)}
-			c.Logger.Error("recovered from a panic", "in", where, "stack", string(debug.Stack()))
-		}
-	}()
-	return f()
-}
-
-// call guards and bounds a call of the user's code. One that is cut short gives a [*WaitError].
-func (c *core) call(ctx context.Context, where string, f func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, c.Timeouts.Call)
-	defer cancel()
-	err := c.guard(where, func() error { return f(ctx) })
-	if err != nil && ctx.Err() != nil && asWait(err) == nil {
-		return &WaitError{Err: err}
-	}
-	return err
-}
-
-func asWait(err error) *WaitError {
-	wait, _ := errors.AsType[*WaitError](err)
-	return wait
-}
-
-// sleep reports whether ctx outlasted the pause.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	timer := time.NewTimer(pause)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// signal does not block. The channel has room for one.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// every calls f after each interval, until ctx ends.
-func every(ctx context.Context, interval time.Duration, f func(context.Context)) {
-	for sleep(ctx, interval) {
-		f(ctx)
-	}
-}
-
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
-// reached reports whether t is set, and not after now.
-func reached(t, now time.Time) bool {
-	return !t.IsZero() && !t.After(now)
-}
-
-// dice is a source of randomness for many goroutines.
-type dice struct {
-	mu   sync.Mutex
-	rand *rand.Rand
-}
-
-// name returns n characters that are valid anywhere in a Kubernetes name, and spell no word.
-func (d *dice) name(n int) string {
-	const alphabet = "bcdfghjklmnpqrstvwxz2456789"
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	name := make([]byte, n)
-	for i := range name {
-		name[i] = alphabet[d.rand.IntN(len(alphabet))]
-	}
-	return string(name)
-}
-
-// id returns a name of about 95 random bits.
-func (d *dice) id() string { return d.name(20) }
-
-// backoff is the pause after that many failures in a row. It doubles up to limit, and is then
-// shortened at random by up to a half.
-func (d *dice) backoff(failures int, limit time.Duration) time.Duration {
-	const first = 50 * time.Millisecond
-	pause := min(first<<min(max(failures-1, 0), 20), limit)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return pause - time.Duration(d.rand.Int64N(int64(pause/2)+1))
 }

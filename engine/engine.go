@@ -1,16 +1,9 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 	"sync/atomic"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/settle/settle/engine/internal/shared"
 	"github.com/settle/settle/internal/machine"
@@ -118,112 +111,6 @@ func (e *Engine) Run(ctx context.Context, wf *workflow.Workflow, opts ...Option)
 	return done, cause
 }
 
-// Submit validates a workflow, freezes the templates that it refers to, and stores it for a started
-// engine to run. It returns the stored run, whose name is generated if wf has none. Any status of
-// wf is discarded.
-//
-// An invalid workflow gives a [*workflow.ValidationError]. Submitting the same name and spec again
-// returns the first run. The same name with another spec gives [ErrExists].
-func (e *Engine) Submit(ctx context.Context, wf *workflow.Workflow, opts ...Option) (*workflow.Workflow, error) {
-	o := optionsOf(opts)
-	stored, err := e.create(ctx, wf, o)
-	if err != nil {
-		return nil, err
-	}
-	if o.tx == nil && stored.Status.Phase == workflow.Pending {
-		e.prompt(KeyOf(stored))
-	}
-	return stored.DeepCopy(), nil
-}
-
-// Validate says why [Engine.Submit] would refuse the workflow. It stores nothing.
-func (e *Engine) Validate(ctx context.Context, wf *workflow.Workflow, opts ...Option) error {
-	_, err := e.begin(ctx, wf, optionsOf(opts))
-	return err
-}
-
-// begin returns the run of a workflow as it is first stored.
-func (e *Engine) begin(ctx context.Context, submitted *workflow.Workflow, o options) (*workflow.Workflow, error) {
-	if submitted == nil {
-		return nil, errors.New("engine: the workflow is nil")
-	}
-	bare := *submitted
-	bare.Status = workflow.Status{}
-	wf, id := e.core.prepare(bare.DeepCopy(), o), e.core.dice.id()
-	wf.APIVersion, wf.Kind = cmp.Or(wf.APIVersion, workflow.APIVersion), cmp.Or(wf.Kind, "Workflow")
-	wf.UID, wf.CreationTimestamp = types.UID(id), metav1.NewTime(workflow.At(e.core.Now()).Time)
-	wf.ResourceVersion, wf.Generation, wf.DeletionTimestamp = "", 1, nil
-	if wf.Name == "" {
-		wf.Name = cmp.Or(wf.GenerateName, "workflow-") + e.core.dice.name(5)
-	}
-	frozen, err := e.core.resolve(ctx, wf)
-	if err != nil {
-		return nil, err
-	}
-	if err := checkKey(KeyOf(wf)); err != nil {
-		return nil, err
-	}
-	return machine.Begin(wf, frozen, id), nil
-}
-
-func checkKey(key Key) error {
-	var problems []workflow.Problem
-	if faults := validation.IsDNS1123Subdomain(key.Name); len(faults) > 0 {
-		problems = append(problems, workflow.Problem{Path: "metadata.name", Message: strings.Join(faults, "; ")})
-	}
-	if faults := validation.IsDNS1123Label(key.Namespace); len(faults) > 0 {
-		problems = append(problems, workflow.Problem{Path: "metadata.namespace", Message: strings.Join(faults, "; ")})
-	}
-	if len(problems) > 0 {
-		return &workflow.ValidationError{Problems: problems}
-	}
-	return nil
-}
-
-// create stores a new run, or finds the same one. It returns it without nodes.
-func (e *Engine) create(ctx context.Context, wf *workflow.Workflow, o options) (*workflow.Workflow, error) {
-	var store Transaction = e.core.Store
-	if o.tx != nil {
-		store = o.tx
-	}
-	// A generated name may be taken, and a run that exists may be gone by the time it is read.
-	const tries = 8
-	for try := 1; ; try++ {
-		begun, err := e.begin(ctx, wf, o)
-		if err != nil {
-			return nil, err
-		}
-		_, err = store.Create(ctx, Entry{Workflow: begun, Due: e.core.Now()})
-		switch {
-		case err == nil:
-			return begun, nil
-		case !errors.Is(err, ErrExists) || try == tries:
-			return nil, err
-		case wf.Name == "":
-			continue
-		}
-		existing, err := store.Get(ctx, KeyOf(begun))
-		if err == nil {
-			return sameRun(existing.Workflow, begun)
-		} else if !errors.Is(err, ErrNotFound) {
-			return nil, err
-		}
-	}
-}
-
-func sameRun(existing, begun *workflow.Workflow) (*workflow.Workflow, error) {
-	if err := checkFormat(existing); err != nil {
-		return nil, err
-	}
-	switch state := existing.Status.Settle; {
-	case existing.DeletionTimestamp != nil:
-		return nil, fmt.Errorf("run %s %w, and is being deleted", KeyOf(existing), ErrExists)
-	case state == nil || state.SpecHash != begun.Status.Settle.SpecHash:
-		return nil, fmt.Errorf("run %s %w, with another spec", KeyOf(existing), ErrExists)
-	}
-	return withoutNodes(existing), nil
-}
-
 // holds tells the reaper, from the stored run, whether a place is still needed.
 func (e *Engine) holds(ctx context.Context, claim shared.Claim) (bool, error) {
 	key := Key{claim.Run.Namespace, claim.Run.Name}
@@ -245,65 +132,4 @@ func (e *Engine) holds(ctx context.Context, claim shared.Claim) (bool, error) {
 		e.prompt(key)
 	}
 	return false, err
-}
-
-// stored guards and bounds a call of the store. The memory store needs no bound.
-func (e *Engine) stored(ctx context.Context, f func(context.Context) error) error {
-	if !e.durable {
-		return f(ctx)
-	}
-	return e.core.call(ctx, "the Store", f)
-}
-
-func (e *Engine) get(ctx context.Context, key Key) (entry Entry, err error) {
-	err = e.stored(ctx, func(ctx context.Context) (err error) {
-		entry, err = e.core.Store.Get(ctx, key)
-		return err
-	})
-	return entry, err
-}
-
-func (e *Engine) update(ctx context.Context, update Update) (version int64, err error) {
-	err = e.stored(ctx, func(ctx context.Context) (err error) {
-		version, err = e.core.Store.Update(ctx, update)
-		return err
-	})
-	return version, err
-}
-
-func (e *Engine) list(ctx context.Context, query Query) (page Page, err error) {
-	err = e.stored(ctx, func(ctx context.Context) (err error) {
-		page, err = e.core.Store.List(ctx, query)
-		return err
-	})
-	return page, err
-}
-
-// summary reads a run at a cost that does not grow with it.
-func (e *Engine) summary(ctx context.Context, key Key) (Entry, error) {
-	if key.Name != "" {
-		page, err := e.list(ctx, Query{Namespace: key.Namespace, Name: key.Name, Limit: 1})
-		if err != nil {
-			return Entry{}, err
-		} else if len(page.Entries) > 0 {
-			return page.Entries[0], nil
-		}
-	}
-	return Entry{}, fmt.Errorf("run %s: %w", key, ErrNotFound)
-}
-
-// chanLock is a mutex for which a context can stop waiting, and which may be held across I/O.
-type chanLock chan struct{}
-
-func newChanLock() chanLock { return make(chanLock, 1) }
-func (l chanLock) lock()    { l <- struct{}{} }
-func (l chanLock) unlock()  { <-l }
-
-func (l chanLock) lockUnless(ctx context.Context) error {
-	select {
-	case l <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/settle/settle/engine/internal/funcjson"
 	"github.com/settle/settle/taskresult"
 	"github.com/settle/settle/workflow"
 )
@@ -45,7 +46,7 @@ func NewFunc[In, Out any](fn func(ctx context.Context, in In) (Out, error)) Func
 		in:  reflect.TypeFor[In](),
 		out: reflect.TypeFor[Out](),
 		call: func(ctx context.Context, input json.RawMessage, wantResult bool) taskresult.Report {
-			in, err := funcInput[In](input)
+			in, err := funcjson.Decode[In](input)
 			if err != nil {
 				return erroredCall(err)
 			}
@@ -53,7 +54,7 @@ func NewFunc[In, Out any](fn func(ctx context.Context, in In) (Out, error)) Func
 			if err != nil {
 				return failedCall(err)
 			}
-			outputs, err := funcOutputs(out, wantResult)
+			outputs, err := funcjson.Outputs(out, wantResult)
 			if err != nil {
 				return erroredCall(fmt.Errorf("output: %w", err))
 			}
@@ -114,10 +115,10 @@ func (table funcTable) check(template *workflow.Template) error {
 		return err
 	}
 	fn := table[name]
-	if err := funcCheckInput(input, fn.in); err != nil {
+	if err := funcjson.Check(input, fn.in); err != nil {
 		return fmt.Errorf("plugin.%s: %w", name, err)
 	}
-	return refuseForCall(template, "the function "+name, func(output string) bool { return funcMayOutput(fn.out, output) })
+	return refuseForCall(template, "the function "+name, func(output string) bool { return funcjson.MayOutput(fn.out, output) })
 }
 
 func (table funcTable) call(ctx context.Context, attempt *Attempt) taskresult.Report {

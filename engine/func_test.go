@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net/netip"
 	"runtime"
 	"testing"
 	"testing/synctest"
@@ -53,89 +52,16 @@ type funcSize struct {
 
 type funcFields struct {
 	funcSize
-	Name    string         `json:"name"`
-	Ratio   *float64       `json:"ratio"`
-	Crop    bool           `json:"crop"`
-	Sizes   []funcSize     `json:"sizes"`
-	Counts  map[string]int `json:"counts"`
-	Wait    time.Duration  `json:"wait"`
-	Address netip.Addr     `json:"address"`
-	Quoted  int64          `json:"quoted,string"`
-	Hidden  string         `json:"-"`
+	Wait time.Duration `json:"wait"`
 }
 
-func TestFuncInput(t *testing.T) {
-	for input, want := range map[string]funcFields{
-		`null`:                                  {},
-		`{"width": 3}`:                          {funcSize: funcSize{3}},
-		`{"width": " 3\n", "name": "007"}`:      {funcSize: funcSize{3}, Name: "007"},
-		`{"ratio": "1.5", "crop": "true"}`:      {Ratio: new(1.5), Crop: true},
-		`{"ratio": "null"}`:                     {},
-		`{"sizes": "[{\"width\": \"1\"}]"}`:     {Sizes: []funcSize{{1}}},
-		`{"counts": {"a": "1", "b": 2}}`:        {Counts: map[string]int{"a": 1, "b": 2}},
-		`{"wait": "90s", "address": "::1"}`:     {Wait: 90 * time.Second, Address: netip.IPv6Loopback()},
-		`{"quoted": "9", "crop": "false"}`:      {Quoted: 9},
-		`"{\"width\": 4, \"name\": \"{{x}}\"}"`: {funcSize: funcSize{4}, Name: "{{x}}"},
-	} {
-		got, err := funcInput[funcFields](json.RawMessage(input))
-		require.NoError(t, err, input)
-		assert.Equal(t, want, got, input)
-	}
-}
-
-func TestFuncInputThatDoesNotFit(t *testing.T) {
-	for input, want := range map[string]string{
-		`{"widht": 3}`:                         `input has the unknown field "widht"`,
-		`{"Hidden": "x"}`:                      `input has the unknown field "Hidden"`,
-		`{"sizes": [{}, {"depth": 1}]}`:        `input.sizes[1] has the unknown field "depth"`,
-		`{"width": "wide"}`:                    "input.width is not a valid int",
-		`{"width": ""}`:                        "input.width is not a valid int",
-		`{"width": "null"}`:                    "input.width is not a valid int",
-		`{"width": "1, \"name\": \"mallet\""}`: "input.width is not a valid int",
-		`{"counts": {"a": "1.5"}}`:             "input.counts is not a valid int",
-		`{"wait": "30"}`:                       "input.wait is not a valid time.Duration",
-		`{"name": 5}`:                          "input.name is not a valid string",
-	} {
-		called := false
-		fn := NewFunc(func(context.Context, funcFields) (struct{}, error) { called = true; return struct{}{}, nil })
-		report := completeCall(t, funcRunner(fn), funcAttempt(input))
-		assert.Equal(t, workflow.Error, report.Phase, input)
-		assert.Equal(t, want, report.Message, input)
-		assert.False(t, called, input)
-	}
-}
-
-func TestFuncOutputs(t *testing.T) {
-	type fields struct {
-		URL   string        `json:"url"`
-		Count int64         `json:"count"`
-		Items []string      `json:"items"`
-		Took  time.Duration `json:"took"`
-		Maybe *int          `json:"maybe"`
-	}
-	parameters := func(pairs ...string) (list []workflow.Parameter) {
-		for i := 0; i < len(pairs); i += 2 {
-			list = append(list, workflow.Parameter{Name: pairs[i], Value: &pairs[i+1]})
-		}
-		return list
-	}
-	for name, c := range map[string]struct {
-		out        any
-		wantResult bool
-		want       *workflow.Outputs
-	}{
-		"nothing":   {struct{}{}, true, nil},
-		"string":    {"a\n<b>", false, &workflow.Outputs{Result: new("a\n<b>")}},
-		"list":      {[]string{"a&b"}, false, &workflow.Outputs{Result: new(`["a&b"]`)}},
-		"nil slice": {[]int(nil), true, &workflow.Outputs{Result: new("[]")}},
-		"map":       {map[string]int{"b": 2, "a": 1}, true, &workflow.Outputs{Result: new(`{"a":1,"b":2}`), Parameters: parameters("a", "1", "b", "2")}},
-		"struct": {&fields{URL: "?a&b", Count: 1<<53 + 1, Took: time.Second}, false,
-			&workflow.Outputs{Parameters: parameters("count", "9007199254740993", "items", "[]", "took", "1s", "url", "?a&b")}},
-	} {
-		got, err := funcOutputs(c.out, c.wantResult)
-		require.NoError(t, err, name)
-		assert.Equal(t, c.want, got, name)
-	}
+func TestFuncIsNotCalledWithInputThatDoesNotFit(t *testing.T) {
+	called := false
+	fn := NewFunc(func(context.Context, funcFields) (struct{}, error) { called = true; return struct{}{}, nil })
+	report := completeCall(t, funcRunner(fn), funcAttempt(`{"width": "wide"}`))
+	assert.Equal(t, workflow.Error, report.Phase)
+	assert.Equal(t, "input.width is not a valid int", report.Message)
+	assert.False(t, called)
 }
 
 func TestFuncCheck(t *testing.T) {

@@ -1,0 +1,46 @@
+package engine
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Option adjusts one call.
+type Option func(*options)
+
+type options struct {
+	parameters [][2]string
+	tx         Transaction
+	owner      *metav1.OwnerReference
+	changed    []string
+	// selective says that changed was given, even if it is empty.
+	selective bool
+}
+
+func optionsOf(opts []Option) options {
+	var o options
+	for _, apply := range opts {
+		apply(&o)
+	}
+	return o
+}
+
+// WithParameter sets a parameter of the workflow as its run begins. The value is data: it is never
+// scanned for tags.
+func WithParameter(name, value string) Option {
+	return func(o *options) { o.parameters = append(o.parameters, [2]string{name, value}) }
+}
+
+// WithTransaction makes [Engine.Submit] write in the caller's transaction on the engine's store. The
+// run then exists only if that commits, and starts within Timeouts.Poll of it.
+func WithTransaction(tx Transaction) Option {
+	return func(o *options) { o.tx = tx }
+}
+
+// WithOwner gives a [Reconciler] the owner of everything that it creates for the run.
+func WithOwner(owner metav1.OwnerReference) Option {
+	return func(o *options) { o.owner = &owner }
+}
+
+// WithChanged tells [Reconciler.Reconcile] which attempts may have changed since the last pass, so
+// that it need not observe them all. [Reconciler.Watch] does that by itself.
+func WithChanged(nodeIDs ...string) Option {
+	return func(o *options) { o.changed, o.selective = append(o.changed, nodeIDs...), true }
+}
