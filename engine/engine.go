@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 
 	"github.com/settle/settle/engine/internal/shared"
@@ -72,7 +73,8 @@ func (e *Engine) Start(ctx context.Context) error {
 // Run submits a workflow, and drives it until it has ended and been cleaned up. It needs no Start,
 // and takes up no other run. A workflow that fails is a result, not an error.
 //
-// If the store has a run of the same name and spec, Run takes that over at once and goes on with it.
+// If the store has a run of the same name and spec, Run takes that over at once and goes on with it,
+// or returns it if it has ended. A run stays in the store until [Engine.Delete] removes it.
 //
 // If ctx ends first, Run returns ctx's error with the run as it then stands. Under the memory store
 // it first terminates the run, and waits for that. Under any other it leaves the run to be resumed.
@@ -89,26 +91,25 @@ func (e *Engine) Run(ctx context.Context, wf *workflow.Workflow, opts ...Option)
 	sub := e.subscribers.add(key, false)
 	sub.exclusive = true
 	defer sub.cancel()
-	unpin := e.pin(ctx, key, true)
+	unpin := sync.OnceFunc(e.pin(ctx, key, true))
+	defer unpin()
 
-	done, err := e.await(ctx, sub, settled)
+	done, err := e.awaitWhole(ctx, sub, func(entry Entry) bool { return settled(entry.Workflow) })
 	cause := ctx.Err()
 	if err == nil || cause == nil {
-		unpin()
-		return e.result(ctx, done, err)
+		return done.Workflow, err
 	}
 	ctx = context.WithoutCancel(ctx)
-	if done, err = stored, nil; !e.durable {
-		if err = e.Terminate(ctx, key); err == nil || errors.Is(err, ErrFinished) {
-			done, err = e.await(ctx, sub, cleaned)
-		}
+	if e.durable {
+		unpin()
+		done, err = e.read(ctx, key)
+	} else if err = e.Terminate(ctx, key); err == nil || errors.Is(err, ErrFinished) {
+		done, err = e.awaitWhole(ctx, sub, func(entry Entry) bool { return cleaned(entry.Workflow) })
 	}
-	unpin()
-	done, err = e.result(ctx, done, err)
 	if err != nil {
 		return nil, errors.Join(cause, err)
 	}
-	return done, cause
+	return done.Workflow, cause
 }
 
 // holds tells the reaper, from the stored run, whether a place is still needed.

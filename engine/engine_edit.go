@@ -132,7 +132,7 @@ func (e *Engine) drive(ctx context.Context, key Key, condition func(*workflow.Wo
 	sub := e.subscribers.add(key, false)
 	defer sub.cancel()
 	defer e.pin(ctx, key, false)()
-	_, err := e.await(ctx, sub, condition)
+	_, err := e.awaitSummary(ctx, sub, func(entry Entry) bool { return condition(entry.Workflow) })
 	return err
 }
 

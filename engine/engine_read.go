@@ -10,20 +10,22 @@ import (
 
 // Get returns a copy of a run, or [ErrNotFound].
 func (e *Engine) Get(ctx context.Context, key Key) (*workflow.Workflow, error) {
-	entry, err := e.get(ctx, e.core.qualify(key))
-	if err != nil {
-		return nil, err
-	}
-	return e.show(entry.Workflow)
+	entry, err := e.read(ctx, e.core.qualify(key))
+	return entry.Workflow, err
 }
 
-// show returns a stored run as users see it. One that cannot be loaded is shown as it is.
-func (e *Engine) show(wf *workflow.Workflow) (*workflow.Workflow, error) {
-	m, err := e.core.loadMachine(wf)
-	if errors.Is(err, ErrFormat) {
-		return nil, err
+// read returns a copy of a stored run as users see it. One that cannot be loaded is shown as it is.
+func (e *Engine) read(ctx context.Context, key Key) (Entry, error) {
+	entry, err := e.get(ctx, key)
+	if err != nil {
+		return Entry{}, err
 	}
-	return e.core.display(wf, m).DeepCopy(), nil
+	m, err := e.core.loadMachine(entry.Workflow)
+	if errors.Is(err, ErrFormat) {
+		return Entry{}, err
+	}
+	entry.Workflow = e.core.display(entry.Workflow, m).DeepCopy()
+	return entry, nil
 }
 
 // List returns one page of summaries, newest run first. An empty Namespace selects them all.

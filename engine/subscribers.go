@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/settle/settle/workflow"
 )
@@ -24,7 +25,9 @@ type subscription struct {
 	// refusal is set if this engine has left the run to others. It ends a wait that is exclusive.
 	refusal   atomic.Pointer[error]
 	exclusive bool
-	cancel    func()
+	// readTook is how long the last read of the whole run took.
+	readTook time.Duration
+	cancel   func()
 }
 
 func (s *subscribers) add(key Key, eager bool) *subscription {
