@@ -134,6 +134,24 @@ func TestReplicasShareRuns(t *testing.T) {
 		assert.Less(t, time.Since(began), 2*time.Minute+2*time.Second)
 		assert.Equal(t, []string{"a", "b"}, w.tasks())
 	})
+	for phase := range 6 {
+		bubble(t, fmt.Sprint("one that is cut off stops launching before another begins, phase ", phase), func(t *testing.T) {
+			store, first, second := engine.NewMemoryStore(), newWorld(), newWorld()
+			first.on("start", func(context.Context) error {
+				assert.Zero(t, second.count("start"))
+				return errQuota
+			})
+			firstLink := &link{Store: store}
+			eng, _ := started(t, engine.Config{Executor: first, Store: firstLink})
+			key := submit(t, eng, flow(t, "w", onePod))
+			pass(time.Duration(phase) * time.Second)
+			eng, _ = started(t, engine.Config{Executor: second, Store: store})
+			pass(10 * time.Second)
+			require.Positive(t, first.count("start"))
+			firstLink.cut(true)
+			ends(t, eng, key, workflow.Succeeded)
+		})
+	}
 	bubble(t, "any of them takes an edit", func(t *testing.T) {
 		add := replicas(t, engine.Config{Executor: newWorld()})
 		first, _, _ := add(engine.Config{})

@@ -58,7 +58,7 @@ func (m *membership) keep(ctx context.Context) {
 	s := m.shift
 	for failures := 0; m.roster != nil; {
 		pause := m.roster.Interval()
-		beatCtx, cancel := context.WithTimeout(ctx, s.Timeouts.Lease/2)
+		beatCtx, cancel := context.WithTimeout(ctx, m.roster.Term())
 		err := s.call(beatCtx, "Records", m.beat)
 		cancel()
 		if err == nil {
@@ -84,7 +84,7 @@ func (m *membership) beat(ctx context.Context) error {
 		}
 		m.storeID.Store(&id)
 	}
-	until := time.Now().Add(s.Timeouts.Lease)
+	until := time.Now().Add(m.roster.Term())
 	gone, err := m.roster.Beat(ctx, s.Now())
 	if err != nil {
 		return err

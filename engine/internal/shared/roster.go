@@ -37,9 +37,11 @@ type peer struct {
 	silence time.Duration
 }
 
-// gone holds after half a lease. That leaves the other half for seeing the last beat and for
-// taking the runs over.
-func (p peer) gone() bool { return p.silence >= p.Lease/2 }
+// term is how long a beat counts: half a lease. That leaves others the second half for seeing the
+// last beat and for taking the runs over.
+func term(lease time.Duration) time.Duration { return lease / 2 }
+
+func (p peer) gone() bool { return p.silence >= term(p.Lease) }
 
 // forgotten holds long after gone, since an engine that was only paused may yet finish a claim.
 func (p peer) forgotten() bool { return p.silence >= 20*p.Lease }
@@ -51,6 +53,9 @@ func NewRoster(records Records, namespace, id string, lease time.Duration) *Rost
 
 // Interval is how often to call Beat.
 func (r *Roster) Interval() time.Duration { return r.lease / 5 }
+
+// Term is how long after the start of a Beat no other engine takes this one's runs.
+func (r *Roster) Term() time.Duration { return term(r.lease) }
 
 // Beat renews this engine's lease, and returns the engines whose runs may be taken over. It goes on
 // returning each for twenty leases, or until that engine beats again. Calls must not overlap.
