@@ -2,7 +2,6 @@ package machine
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
 	"github.com/settle/settle/taskresult"
@@ -150,9 +149,9 @@ func (a *attempt) outlivesEngine() bool { return a.node.Type == workflow.NodePod
 // show copies what is known of the attempt to its node.
 func (a *attempt) show(known *taskresult.Report) {
 	m, n := a.call.m, a.node
-	serving := n.Daemoned || known.Stage == taskresult.Running && known.Ready && a.isDaemon() && a.note.Stop == nil
+	serving := n.Daemoned || known.Stage == taskresult.Running && known.Ready && a.call.isDaemon() && a.note.Stop == nil
 	host, ip := cmp.Or(known.Host, n.HostNodeName), cmp.Or(known.IP, n.PodIP)
-	if !a.isDaemon() {
+	if !a.call.isDaemon() {
 		ip = ""
 	}
 	changed := serving != n.Daemoned
@@ -184,15 +183,13 @@ func (a *attempt) beginRunning() {
 	a.call.advanceHooks()
 }
 
-func (a *attempt) isDaemon() bool { return isTrue(a.call.template.Daemon) }
-
 // conclude ends an attempt that has an outcome.
 func (a *attempt) conclude(outcome taskresult.Outcome) {
 	outputs, missing := collect(&a.described.Template.Outputs, outcome.Outputs)
 	switch stop := a.note.Stop; {
 	case stop != nil:
 		a.finish(stop.Phase, stop.Message, outputs)
-	case outcome.Phase == workflow.Succeeded && a.isDaemon():
+	case outcome.Phase == workflow.Succeeded && a.call.isDaemon():
 		a.finish(workflow.Failed, "the daemon exited by itself", outputs)
 	case outcome.Phase == workflow.Succeeded && missing != nil:
 		a.finish(workflow.Error, missing.Error(), outputs)
@@ -316,26 +313,15 @@ type limits struct {
 	err            error
 }
 
-func (t *try) readLimits() (l limits) {
-	var err error
+func (t *try) readLimits() limits {
 	template := t.call.template
-	deadline := func(field, written string) time.Time {
-		if written == "" || err != nil {
-			return noTime
-		}
-		var length time.Duration
-		if length, err = t.scope().duration(written); err != nil {
-			err = fmt.Errorf("%s: %w", field, err)
-			return noTime
-		}
-		return t.node.StartedAt.Add(length)
-	}
-	l.total, l.pending = deadline("timeout", template.Timeout), deadline("pendingTimeout", template.PendingTimeout)
-	if active := template.ActiveDeadlineSeconds; active != nil && err == nil {
+	total, totalErr := t.timeAfter("timeout", template.Timeout)
+	pending, pendingErr := t.timeAfter("pendingTimeout", template.PendingTimeout)
+	l := limits{total: total, pending: pending, err: cmp.Or(totalErr, pendingErr)}
+	if written := template.ActiveDeadlineSeconds; written != nil && l.err == nil {
 		var seconds int
-		seconds, err = t.scope().integer("activeDeadlineSeconds", active)
+		seconds, l.err = t.scope().integer("activeDeadlineSeconds", written)
 		l.active = int64(seconds)
 	}
-	l.err = err
 	return l
 }

@@ -25,6 +25,9 @@ type body struct {
 	// slots those that parallelism limits.
 	active, live, slots int
 
+	// daemons are the calls that were released before they were done.
+	daemons []*call
+
 	// failure is the first call that failed with no excuse.
 	failure *call
 	// wound says that the body has begun to wind down, and dismissed that its daemons are told to stop.
@@ -103,7 +106,7 @@ func (b *body) admitOne() {
 		return
 	}
 	t := b.ready.waiting()[0]
-	if !t.hasWork() || b.m.await(t.admit(), t) || !t.hasWork() {
+	if !t.proceed() {
 		t.offered = false
 		b.ready.pop()
 	}
@@ -142,6 +145,9 @@ func (b *body) callBegan(c *call) {
 }
 
 func (b *body) callConcluded(c *call) {
+	if c.item >= 0 {
+		c.task.loop.count(c.node.Phase)
+	}
 	if b.finished() || !c.failed() {
 		return
 	}
@@ -157,7 +163,9 @@ func (b *body) callEnded(c *call) {
 		b.slots--
 		b.askForTurn()
 	}
-	if delete(b.m.work.Reopened, c.node.ID); len(b.m.work.Reopened) > 0 {
+	delete(b.m.work.Reopened, c.node.ID)
+	delete(b.m.work.Daemons, c.node.ID)
+	if len(b.m.work.Reopened) > 0 || c.isDaemon() {
 		b.m.agenda.reopen()
 	}
 	b.wake()
@@ -200,16 +208,6 @@ func (b *body) over() bool {
 		return b.steps.advance()
 	}
 	return b.complete() || b.closed() && b.active == 0
-}
-
-func (b *body) dismissDaemons() {
-	if b.dismissed {
-		return
-	}
-	b.dismissed = true
-	for c := range b.calls {
-		c.stop(dismissal())
-	}
 }
 
 func (b *body) finish() {

@@ -94,7 +94,7 @@ func (c *call) draft(kind workflow.NodeType, phase workflow.Phase) *workflow.Nod
 // begin gives the call its node. It returns a question if one must be answered first.
 func (c *call) begin() error {
 	status, err := c.prepare()
-	if _, asks := errors.AsType[subject](err); asks {
+	if isQuestion(err) {
 		return err
 	}
 	if err != nil {
@@ -206,8 +206,8 @@ func (c *call) advance() {
 	switch {
 	case c.concluded && settled:
 		c.end()
-	case c.serving() && !c.hooks.busy():
-		c.release()
+	case c.serving() && !c.released && !c.hooks.busy():
+		c.serve()
 	}
 }
 
@@ -218,12 +218,6 @@ func (c *call) beginAlone() bool {
 		return false
 	}
 	return !c.m.hold(c, c.body) && !c.m.await(c.begin(), c)
-}
-
-// serving reports whether the call is a daemon that is ready.
-func (c *call) serving() bool {
-	last := c.lastTry()
-	return last != nil && last.node.Daemoned
 }
 
 // proceed takes an unfinished call through lock, cache and tries.
@@ -330,13 +324,8 @@ func (c *call) release() {
 	c.released = true
 	if c.task != nil {
 		c.task.callReleased(c)
-	} else if !c.done {
-		// Nothing encloses this daemon, so nothing needs it.
-		c.stop(dismissal())
 	}
 }
-
-func dismissal() *halt { return &halt{Phase: workflow.Succeeded} }
 
 func (c *call) end() {
 	c.done = true

@@ -18,20 +18,34 @@ type hookSet struct {
 
 func (c *call) isExitHandler() bool { return c.site.hook == hooks.Exit }
 
-func (c *call) openHooks() {
-	plan := &c.site.hooks
-	if c.isGroup() {
-		plan = &c.site.groupHooks
+// hookPlan returns the hooks that the call has, or nil. Of those that never ran, only a DAG's task
+// that could not be set up has any: a step takes its group down with it at once.
+func (c *call) hookPlan() *hookPlan {
+	switch inDAG := c.task != nil && c.body.dag != nil; {
+	case !c.ran() && (!inDAG || c.node.Phase != workflow.Error):
+		return nil
+	case c.isGroup():
+		return &c.site.groupHooks
+	case inDAG && c.item >= 0:
+		return &c.site.itemHooks
 	}
-	if len(plan.hooks) == 0 || !c.ran() {
+	return &c.site.hooks
+}
+
+func (c *call) openHooks() {
+	m, plan := c.m, c.hookPlan()
+	if plan == nil || len(plan.hooks) == 0 {
 		return
 	}
 	c.hooks = &hookSet{plan: plan, calls: make([]*call, len(plan.hooks))}
-	if !c.node.Phase.Final() {
-		put(&c.m.work.Hooks, c.node.ID, true)
+	if c.node.dirty || !c.node.Phase.Final() {
+		put(&m.work.Hooks, c.node.ID, true)
 	}
-	if plan.watches && c.m.work.Hooks[c.node.ID] {
-		c.m.watching = append(c.m.watching, c)
+	if plan.watches && m.work.Hooks[c.node.ID] {
+		m.watching = append(m.watching, c)
+	}
+	if plan.timed {
+		m.ticker.start()
 	}
 }
 
@@ -39,12 +53,18 @@ func (c *call) newHook(index int) *call {
 	return &call{m: c.m, site: c.hooks.plan.sites[index], body: c.body, subject: c, item: -1}
 }
 
-// pokeWatchers has the expressions that look beyond their subject evaluated again.
-func (m *Machine) pokeWatchers() {
+// pokeWatchers has the expressions that look beyond their subject evaluated again, if anything
+// has changed. It reports whether it did.
+func (m *Machine) pokeWatchers() bool {
+	if !m.unwatched {
+		return false
+	}
+	m.unwatched = false
 	m.watching = slices.DeleteFunc(m.watching, func(c *call) bool { return c.done })
 	for _, c := range m.watching {
 		m.agenda.poke(c)
 	}
+	return len(m.watching) > 0
 }
 
 // advanceHooks fires the hooks that are due, and reports whether all have settled.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -53,14 +54,10 @@ func (t *try) resolveParameters(into []workflow.Parameter, first *workflow.Argum
 			return fmt.Errorf("argument %q: %w", input.Name, err)
 		}
 	}
+	if err := t.resolveOwnValues(into); err != nil {
+		return err
+	}
 	for i := range declared {
-		if into[i].Value != nil {
-			continue
-		}
-		var err error
-		if into[i].Value, err = t.ownValue(&declared[i]); err != nil {
-			return fmt.Errorf("inputs.parameters.%s: %w", declared[i].Name, err)
-		}
 		if into[i].Value == nil && absent[i] != nil {
 			return fmt.Errorf("argument %q: %w", declared[i].Name, absent[i])
 		}
@@ -69,6 +66,32 @@ func (t *try) resolveParameters(into []workflow.Parameter, first *workflow.Argum
 		}
 	}
 	return nil
+}
+
+// resolveOwnValues fills in what the template says of the inputs that have no argument. One may
+// use another that is written after it, so it goes round for as long as that helps.
+func (t *try) resolveOwnValues(into []workflow.Parameter) error {
+	declared := t.call.template.Inputs.Parameters
+	for {
+		var problem error
+		progress := false
+		for i := range declared {
+			if into[i].Value != nil {
+				continue
+			}
+			value, err := t.ownValue(&declared[i])
+			if isQuestion(err) {
+				return err
+			}
+			if err != nil && problem == nil {
+				problem = fmt.Errorf("inputs.parameters.%s: %w", declared[i].Name, err)
+			}
+			into[i].Value, progress = value, progress || value != nil
+		}
+		if problem == nil || !progress {
+			return problem
+		}
+	}
 }
 
 // source returns the text that an input is made from, and the scope that it is rendered in.
@@ -199,13 +222,32 @@ func (s *scope) resolveArtifact(written *workflow.Artifact) (*workflow.Artifact,
 	if source != nil {
 		artifact.ArtifactLocation, artifact.Archive = source.ArtifactLocation, source.Archive
 	}
-	if artifact.SubPath != "" && artifact.S3 != nil {
-		inner := *artifact.S3
-		inner.Key = path.Join(inner.Key, path.Join("/", artifact.SubPath))
-		artifact.S3, artifact.SubPath = &inner, ""
-	}
 	artifact.From, artifact.FromExpression = "", ""
-	return artifact, nil
+	return artifact, descend(artifact)
+}
+
+// descend moves an artifact's subPath into its location, if it has one.
+func descend(artifact *workflow.Artifact) error {
+	below := path.Join("/", artifact.SubPath)
+	switch {
+	case artifact.SubPath == "" || !artifact.Located():
+		return nil
+	case artifact.S3 != nil:
+		artifact.S3 = new(*artifact.S3)
+		artifact.S3.Key = path.Join(artifact.S3.Key, below)
+	case artifact.HTTP != nil:
+		address, err := url.Parse(artifact.HTTP.URL)
+		if err != nil {
+			return fmt.Errorf("subPath: %w", err)
+		}
+		address.Path, address.RawPath = path.Join(address.Path, below), ""
+		artifact.HTTP = new(*artifact.HTTP)
+		artifact.HTTP.URL = address.String()
+	default:
+		return errors.New("subPath: a raw artifact is one file")
+	}
+	artifact.SubPath = ""
+	return nil
 }
 
 func artifactQuoting(field string) expression.Quoting {

@@ -44,7 +44,7 @@ func load(wf *workflow.Workflow, options Options) (*Machine, []*node, error) {
 		nodes: make(map[string]*node, len(wf.Status.Nodes)), flying: map[string]*attempt{},
 	}
 	m.wf.Status.Nodes, m.wf.Status.TaskResultsCompletionStatus = nil, nil
-	m.run.m = m
+	m.run.m, m.ticker.m = m, m
 	var err error
 	if m.work, err = decodeWork(state); err != nil {
 		return nil, nil, err
@@ -87,6 +87,7 @@ func (m *Machine) reissue() {
 	m.agenda.wake(&m.run, m.run.deadline())
 	m.agenda.poke(&m.run)
 	m.agenda.poke(m.root)
+	m.agenda.poke(&m.ticker)
 }
 
 // place is where a node belongs. A name alone is not enough: a DAG's exit handler has the name of
@@ -176,6 +177,9 @@ func (r *restorer) rest(c *call) {
 			}
 		}
 	}
+	if r.m.work.Daemons[c.node.ID] {
+		c.serve()
+	}
 	switch {
 	case c.node.Phase.Final():
 		c.conclude()
@@ -216,6 +220,8 @@ func (r *restorer) try(t *try) {
 	case kind == workflow.NodeSuspend:
 		if t.node.Phase == workflow.Running {
 			t.openSuspension()
+		} else if t.node.Phase.Final() && r.m.work.Gates[t.node.ID] {
+			r.m.agenda.poke(&suspension{try: t})
 		}
 	case !t.started:
 	case t.openBody() == nil:
@@ -223,6 +229,9 @@ func (r *restorer) try(t *try) {
 	default:
 		// Starting it again fails it, with the cause.
 		t.started = t.node.Phase.Final()
+	}
+	if t.started {
+		r.m.ticker.follow(t)
 	}
 }
 

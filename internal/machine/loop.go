@@ -189,8 +189,8 @@ type loop struct {
 	// calls has an element for each item, which is nil until that begins.
 	calls []*call
 	next  int
-	// active counts the calls that have begun and are not released. Of those that are, succeeded
-	// and failed count the ones in those phases.
+	// active counts the calls that have begun and are not released, and succeeded and failed
+	// those that have ended in these phases.
 	active, succeeded, failed int
 	// aggregates holds the values of the settled loop's outputs, by the end of their names.
 	aggregates map[string]expression.Value
@@ -207,9 +207,8 @@ func (l *loop) nextItem() int {
 	return l.next
 }
 
-func (l *loop) count(released *call) {
-	l.active--
-	switch released.node.Phase {
+func (l *loop) count(ended workflow.Phase) {
+	switch ended {
 	case workflow.Succeeded:
 		l.succeeded++
 	case workflow.Failed:

@@ -40,6 +40,7 @@ type Machine struct {
 	root    *call
 	run     run
 	agenda  agenda
+	ticker  ticker
 	inquiry inquiry
 	locks   lockQueues
 
@@ -49,7 +50,9 @@ type Machine struct {
 	sleeping map[string]sleeper
 	// watching holds the calls with a hook whose expression looks beyond its own subject.
 	watching []*call
-	counts   struct{ open, leaves, succeeded, podsRunning, bytes int }
+	// unwatched says that a node has changed since those expressions were evaluated.
+	unwatched bool
+	counts    struct{ open, leaves, succeeded, podsRunning, bytes int }
 	// followed counts the variables that the present tag has led to.
 	followed int
 
@@ -102,10 +105,10 @@ func (m *Machine) Step(now time.Time) []Question {
 	m.hearReports()
 	m.agenda.reopen()
 	m.agenda.ring(m.now)
-	m.pokeWatchers()
+	m.unwatched = true
 	for !m.Phase().Final() {
 		m.run.applyHalt()
-		if m.agenda.settleOne() || m.admitOne() || m.askForLocks() {
+		if m.agenda.settleOne() || m.admitOne() || m.askForLocks() || m.pokeWatchers() {
 			continue
 		}
 		if len(m.inquiry.unanswered) > 0 || !m.run.breakStall() {

@@ -70,7 +70,7 @@ func (m *Machine) memoAt(cache, key string) (*Memo, error) {
 // memo returns what a call that has just succeeded adds to its cache, or nil.
 func (c *call) memo() *Memo {
 	status := c.node.MemoizationStatus
-	if status == nil || status.Hit || c.node.Phase != workflow.Succeeded || !c.node.dirty {
+	if status == nil || status.Hit || c.node.Phase != workflow.Succeeded || !c.node.dirty && !c.m.work.Gates[c.node.ID] {
 		return nil
 	}
 	return &Memo{Cache: status.CacheName, Key: status.Key, Outputs: c.node.Outputs, StoredAt: c.node.FinishedAt}

@@ -27,18 +27,26 @@ func (r *run) measure() {
 	}
 }
 
-// measure takes all metrics of a subject that has ended, or the realtime gauges of one that starts.
+// measure takes all metrics of a subject that has ended, or the realtime gauges of one that runs.
 // A metric that cannot be measured changes no verdict.
 func (m *Machine) measure(metrics *workflow.Metrics, in expression.Scope, nodeID string, ended bool) {
 	for i := range metrics.Prometheus {
 		metric := &metrics.Prometheus[i]
-		if !ended && (metric.Gauge == nil || !isTrue(metric.Gauge.Realtime)) {
+		if !ended && !isRealtime(*metric) {
 			continue
 		}
 		if err := m.measureOne(metric, in, nodeID); err != nil {
 			m.raise(workflow.ConditionMetricsError, fmt.Sprintf("metric %q: %v", metric.Name, err))
 		}
 	}
+}
+
+func isRealtime(metric workflow.Metric) bool {
+	return metric.Gauge != nil && isTrue(metric.Gauge.Realtime)
+}
+
+func hasRealtime(metrics *workflow.Metrics) bool {
+	return metrics != nil && slices.ContainsFunc(metrics.Prometheus, isRealtime)
 }
 
 func (m *Machine) measureOne(written *workflow.Metric, in expression.Scope, nodeID string) error {
@@ -54,6 +62,11 @@ func (m *Machine) measureOne(written *workflow.Metric, in expression.Scope, node
 	value, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
 	if err != nil {
 		return fmt.Errorf("%.100q is not a number", text)
+	}
+	if isRealtime(*metric) {
+		// It is measured over and over, so an operation would add up the readings.
+		metric = new(*metric)
+		metric.Gauge = &workflow.Gauge{Value: metric.Gauge.Value, Realtime: metric.Gauge.Realtime}
 	}
 	m.out.measurements = append(m.out.measurements, Measurement{Metric: metric, NodeID: nodeID, Value: value})
 	return nil
@@ -77,7 +90,7 @@ type metricScope struct{ *scope }
 func (s metricScope) Lookup(name string) (expression.Value, bool) {
 	status := s.try.node
 	outputs := cmp.Or(status.Outputs, &workflow.Outputs{})
-	elapsed := s.m.now.Sub(status.StartedAt.Time)
+	elapsed := cmp.Or(status.FinishedAt.Time, s.m.now).Sub(status.StartedAt.Time)
 	switch kind, key, _ := strings.Cut(name, "."); {
 	case name == "status":
 		return text(string(status.Phase))

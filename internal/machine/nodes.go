@@ -186,6 +186,7 @@ func clip(message string) string {
 
 // count adds a node to the run's totals, or with -1 takes it out.
 func (m *Machine) count(status *workflow.Node, delta int) {
+	m.unwatched = true
 	if !status.Phase.Final() {
 		m.counts.open += delta
 	}

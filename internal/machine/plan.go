@@ -3,6 +3,7 @@ package machine
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,9 +25,9 @@ type site struct {
 	global bool
 
 	hooks hookPlan
-	// groupHooks are those of a looped DAG task that belong to its group, and not to each item.
-	groupHooks hookPlan
-	depends    *dag.Depends
+	// A looped DAG task has its exit handler on each item, and the other hooks on its group.
+	itemHooks, groupHooks hookPlan
+	depends               *dag.Depends
 	// group is a step's.
 	group int
 }
@@ -34,8 +35,8 @@ type site struct {
 type hookPlan struct {
 	hooks []hooks.Hook
 	sites []*site
-	// watches says that an expression looks beyond the hook's subject.
-	watches bool
+	// watches says that an expression looks beyond the hook's subject, and timed that one reads the clock.
+	watches, timed bool
 }
 
 // plan is the shape of a DAG or steps template.
@@ -73,6 +74,8 @@ func (m *Machine) entrypoint() *site {
 	return s
 }
 
+var readsClock = regexp.MustCompile(`workflow\W+duration|\b(now|ago)\(`)
+
 // planHooks plans the hooks of a subject whose own variables begin with self.
 func (m *Machine) planHooks(list []hooks.Hook, home workflow.ResourceRef, self string) hookPlan {
 	p := hookPlan{hooks: list}
@@ -81,8 +84,11 @@ func (m *Machine) planHooks(list []hooks.Hook, home workflow.ResourceRef, self s
 		s.hook = hook.Name
 		s.global = hook.Name == hooks.Exit && len(hook.Arguments.Parameters)+len(hook.Arguments.Artifacts) == 0
 		p.sites = append(p.sites, s)
-		p.watches = p.watches || hook.Name != hooks.Exit && slices.ContainsFunc(m.refsOf(hook.Expression),
-			func(ref expression.Ref) bool { return !strings.HasPrefix(ref.Name, self) })
+		if hook.Name != hooks.Exit {
+			p.timed = p.timed || readsClock.MatchString(hook.Expression)
+			p.watches = p.watches || p.timed || slices.ContainsFunc(m.refsOf(hook.Expression),
+				func(ref expression.Ref) bool { return !strings.HasPrefix(ref.Name, self) })
+		}
 	}
 	return p
 }
@@ -119,14 +125,14 @@ func (m *Machine) planTask(t *template, task *workflow.Task) *site {
 		return s
 	}
 	list, self := hooks.List(task.OnExit, task.Hooks), p.prefix+"."+task.Name+"."
+	s.hooks = m.planHooks(list, t.home, self)
 	if t.DAG != nil && task.Loops() {
 		exit := slices.IndexFunc(list, func(h hooks.Hook) bool { return h.Name == hooks.Exit })
 		if exit < 0 {
 			exit = len(list)
 		}
-		s.groupHooks, list = m.planHooks(list[:exit], t.home, self), list[exit:]
+		s.groupHooks, s.itemHooks = m.planHooks(list[:exit], t.home, self), m.planHooks(list[exit:], t.home, self)
 	}
-	s.hooks = m.planHooks(list, t.home, self)
 	return s
 }
 
@@ -201,7 +207,7 @@ func (m *Machine) refsIn(t *workflow.Template) []expression.Ref {
 	artifacts(t.Outputs.Artifacts)
 	for _, s := range m.library.templates[t].plan.sites {
 		artifacts(s.Arguments.Artifacts)
-		for _, hook := range slices.Concat(s.hooks.hooks, s.groupHooks.hooks) {
+		for _, hook := range s.hooks.hooks {
 			bare(hook.Expression)
 			artifacts(hook.Arguments.Artifacts)
 		}

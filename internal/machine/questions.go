@@ -34,6 +34,11 @@ func (s subject) String() string {
 	return "admission"
 }
 
+func isQuestion(err error) bool {
+	_, is := errors.AsType[subject](err)
+	return is
+}
+
 // inquiry tracks the questions. An answer is good until the next Ready.
 type inquiry struct {
 	fresh      []Question

@@ -147,8 +147,6 @@ func (r *reopener) call(c *call) {
 // sound reports whether a call needs no second run on its own account.
 func sound(c *call) bool { return c.node.Phase.Final() && !c.node.Phase.Unsuccessful() }
 
-func isDaemon(c *call) bool { return c.template != nil && isTrue(c.template.Daemon) }
-
 // sift keeps the calls of a task, but for its daemons and those that redo picks. It reports
 // whether the task has work to do again.
 func (r *reopener) sift(t *task, redo func(*call) bool) (again bool) {
@@ -157,7 +155,7 @@ func (r *reopener) sift(t *task, redo func(*call) bool) (again bool) {
 		switch {
 		case c.isGroup() && (again || !c.node.Phase.Final()):
 			r.open(c.node)
-		case !c.isGroup() && (isDaemon(c) || !c.node.Phase.Final() || !sound(c) && redo(c)):
+		case !c.isGroup() && (c.isDaemon() || !c.node.Phase.Final() || !sound(c) && redo(c)):
 			again = true
 			r.call(c)
 		default:

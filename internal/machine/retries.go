@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/settle/settle/internal/expression"
 	"github.com/settle/settle/retry"
 	"github.com/settle/settle/workflow"
 )
@@ -32,7 +33,7 @@ func (c *call) retry() {
 	}
 }
 
-// strategy is rendered anew each time, since it can only use what does not change.
+// strategy is rendered anew each time, since its tags may describe the last try.
 func (c *call) strategy() (*retry.Strategy, error) {
 	m := c.m
 	fields, err := fieldsOf(m, c.template.retry, plain)
@@ -40,7 +41,7 @@ func (c *call) strategy() (*retry.Strategy, error) {
 		return nil, err
 	}
 	compile := func(*workflow.RetryStrategy) (*retry.Strategy, error) {
-		rendered, err := fields.Render(c.ownScope())
+		rendered, err := fields.Render(c.strategyScope())
 		if err != nil {
 			return nil, err
 		}
@@ -50,6 +51,25 @@ func (c *call) strategy() (*retry.Strategy, error) {
 		return compile(nil)
 	}
 	return parseOnce(&m.library.strategies, c.template.retry, compile)
+}
+
+// judgedScope is that of a retry strategy, in which "retries" and "lastRetry" both describe the
+// try that is being judged.
+type judgedScope struct {
+	*scope
+	judged int
+}
+
+func (c *call) strategyScope() judgedScope {
+	next := &try{call: c, node: c.node, number: len(c.tries)}
+	return judgedScope{next.scope(), max(len(c.tries)-1, 0)}
+}
+
+func (s judgedScope) Lookup(name string) (expression.Value, bool) {
+	if name == "retries" {
+		return text(strconv.Itoa(s.judged))
+	}
+	return s.scope.Lookup(name)
 }
 
 // began is when the call's first try started, or else when the run was last retried.

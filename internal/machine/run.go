@@ -85,7 +85,7 @@ func (r *run) start() error {
 	}
 	m.work.Strict = m.wf.Annotations[workflow.AnnotationVerdict] == "strict"
 	m.work.Cancel = m.wf.Annotations[workflow.AnnotationOnFailure] == "cancel"
-	r.measure()
+	m.agenda.poke(&m.ticker)
 	m.agenda.wake(r, r.deadline())
 	m.agenda.poke(m.root)
 	m.agenda.poke(r)
@@ -208,7 +208,8 @@ func (m *Machine) abandon(phase workflow.Phase, message string) {
 		}
 	}
 	clear(m.flying)
-	m.work.Attempts, m.work.Hooks, m.work.Faults, m.work.Reopened = nil, nil, nil, nil
+	w := &m.work
+	w.Attempts, w.Hooks, w.Daemons, w.Gates, w.Faults, w.Reopened = nil, nil, nil, nil, nil, nil
 }
 
 // conclude writes a run's final phase, and what is due with it.

@@ -225,7 +225,7 @@ func listValues(outputs *workflow.Outputs) string {
 		values = append(values, p.Name+"="+*p.Value)
 	}
 	for _, a := range outputs.Artifacts {
-		values = append(values, a.Name+"@"+a.S3.Key)
+		values = append(values, a.Name+"@"+cmp.Or(a.S3, &workflow.S3Artifact{}).Key+cmp.Or(a.HTTP, &workflow.HTTPArtifact{}).URL)
 	}
 	return strings.Join(values, " ")
 }

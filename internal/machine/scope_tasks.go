@@ -38,6 +38,9 @@ func (s *scope) taskVariable(t *task, field, name string) (expression.Value, boo
 	c := s.callOf(t)
 	output, isOutput := strings.CutPrefix(field, "outputs.")
 	switch {
+	case isOutput && c != nil && !c.node.Phase.Final():
+		// Only a hook can ask this early, and a default would set it off.
+		return absent()
 	case isOutput && t.site.Loops() && (c == nil || c.item < 0):
 		return s.aggregate(t, output)
 	case isOutput:
@@ -101,7 +104,7 @@ func (s *scope) taskOutput(t *task, c *call, output, name string) (expression.Va
 		if p := outputs.Parameter(key); p != nil && p.Value != nil {
 			return text(*p.Value)
 		}
-		if fallback, ok := s.outputDefault(t, key); ok {
+		if fallback, ok := s.outputDefault(t, c, key); ok {
 			return fallback, true
 		}
 		return absent()
@@ -121,13 +124,18 @@ func (t *task) declaredOutputs() *workflow.Outputs {
 	return &called.Outputs
 }
 
-func (s *scope) outputDefault(t *task, name string) (expression.Value, bool) {
+// outputDefault returns the default of a task's output. Its call may be nil.
+func (s *scope) outputDefault(t *task, c *call, name string) (expression.Value, bool) {
 	fallback := defaultOf(t.declaredOutputs().Parameter(name))
 	if fallback == nil {
 		return unknown()
 	}
-	// The template did not run, so only the workflow's variables exist for it.
-	return (&scope{m: s.m, depth: s.depth}).indirect(*fallback), true
+	// For a template that did not run, only the workflow's variables exist.
+	in := &scope{m: s.m, depth: s.depth}
+	if c != nil {
+		in.try = c.lastTry()
+	}
+	return in.indirect(*fallback), true
 }
 
 // aggregate resolves an output of a looped task, whose loop is nil if it was empty or skipped.
@@ -146,7 +154,7 @@ func (s *scope) aggregate(t *task, output string) (expression.Value, bool) {
 	case named:
 		var found bool
 		value.Text, found = t.loop.parameter(key)
-		if fallback, ok := s.outputDefault(t, key); ok && !found {
+		if fallback, ok := s.outputDefault(t, nil, key); ok && !found {
 			value = fallback
 		}
 	case strings.HasPrefix(output, "artifacts."):

@@ -35,7 +35,7 @@ func (s *scope) workflowVariable(name string) (expression.Value, bool) {
 	case "creationTimestamp":
 		return formatTime(cmp.Or(m.wf.CreationTimestamp.Time, m.wf.Status.StartedAt.Time, m.now).UTC(), key)
 	case "outputs":
-		return m.globalOutput(key)
+		return s.globalOutput(key)
 	case "serviceAccountName":
 		return s.indirect(m.spec().ServiceAccountName), key == ""
 	}
@@ -86,8 +86,8 @@ func metadataVariable(values map[string]string, key string) (expression.Value, b
 	return unknown()
 }
 
-func (m *Machine) globalOutput(name string) (expression.Value, bool) {
-	globals := m.wf.Status.Outputs
+func (s *scope) globalOutput(name string) (expression.Value, bool) {
+	globals := s.m.wf.Status.Outputs
 	switch kind, key, _ := strings.Cut(name, "."); {
 	case key == "":
 		return unknown()
@@ -95,8 +95,26 @@ func (m *Machine) globalOutput(name string) (expression.Value, bool) {
 		return text(*cmp.Or(globals.Parameter(key).Value, new("")))
 	case kind == "artifacts" && globals.Artifact(key) != nil:
 		return text("workflow.outputs." + name)
+	case kind == "parameters" && (s.self == nil || s.self.node.Phase.Final()):
+		if fallback := s.m.globalDefault(key); fallback != nil {
+			return (&scope{m: s.m, depth: s.depth}).indirect(*fallback), true
+		}
 	}
 	return absent()
+}
+
+// globalDefault returns the default of the first output that has that global name and one, or nil.
+func (m *Machine) globalDefault(name string) *string {
+	for _, templates := range []map[string]*workflow.Template{m.ownTemplates(), m.wf.Status.StoredTemplates} {
+		for _, key := range sortedKeys(templates) {
+			for _, output := range cmp.Or(templates[key], &workflow.Template{}).Outputs.Parameters {
+				if fallback := defaultOf(&output); output.GlobalName == name && fallback != nil {
+					return fallback
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // failures lists the nodes that did not succeed, as JSON that is quoted once more, as Argo has it.

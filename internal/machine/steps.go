@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"errors"
 	"strconv"
 
 	"github.com/settle/settle/workflow"
@@ -80,8 +79,7 @@ func (f *stepsFlow) precheck(members []task) {
 			continue
 		}
 		c := members[i].newCall(-1)
-		_, err := c.prepare()
-		if _, asks := errors.AsType[subject](err); err != nil && !asks {
+		if _, err := c.prepare(); err != nil && !isQuestion(err) {
 			c.skip(workflow.Error, err.Error())
 			return
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/settle/settle/internal/duration"
 	"github.com/settle/settle/workflow"
 )
 
@@ -39,6 +38,7 @@ func (t *try) startSuspension() {
 		status.Outputs = outputs
 	}
 	m.update(t.node, workflow.Running, "")
+	put(&m.work.Gates, t.node.ID, true)
 	t.openSuspension()
 }
 
@@ -46,10 +46,8 @@ func (t *try) openSuspension() {
 	m := t.call.m
 	s := &suspension{try: t}
 	reason := workflow.WaitApproval
-	if written := t.call.template.Suspend.Duration; written != "" {
-		var length time.Duration
-		length, s.err = t.scope().duration(written)
-		reason, s.until = workflow.WaitTimer, t.node.StartedAt.Add(length)
+	if s.until, s.err = t.timeAfter("suspend.duration", t.call.template.Suspend.Duration); !s.until.IsZero() {
+		reason = workflow.WaitTimer
 	}
 	t.suspend = s
 	put(&m.sleeping, t.node.ID, sleeper{t.node, reason, t.node.StartedAt, s.until})
@@ -57,14 +55,19 @@ func (t *try) openSuspension() {
 }
 
 func (s *suspension) advance() {
-	switch m := s.call.m; {
+	m := s.call.m
+	switch {
 	case s.node.Phase.Final():
+		if m.work.Gates[s.node.ID] {
+			s.publish()
+		}
 	case s.halt != nil:
 		s.finish(s.halt.Phase, s.halt.Message, nil)
 	case s.err != nil:
-		s.finish(workflow.Error, "suspend.duration: "+s.err.Error(), nil)
+		s.finish(workflow.Error, s.err.Error(), nil)
 	case !m.passed(s.until):
 		m.agenda.wake(s, s.until)
+		return
 	default:
 		if outputs, err := s.supply(nil); err != nil {
 			s.finish(workflow.Error, err.Error(), nil)
@@ -72,6 +75,8 @@ func (s *suspension) advance() {
 			s.finish(workflow.Succeeded, "", outputs)
 		}
 	}
+	delete(m.work.Gates, s.node.ID)
+	m.out.save = true
 }
 
 // supply fills in the outputs of a suspend: from values, else its default, else the input of
@@ -100,12 +105,4 @@ func (s *suspension) supply(values map[string]string) (*workflow.Outputs, error)
 		outputs.Parameters = append(outputs.Parameters, workflow.Parameter{Name: declared.Name, Value: value, GlobalName: declared.GlobalName})
 	}
 	return outputs, nil
-}
-
-func (s *scope) duration(written string) (time.Duration, error) {
-	text, err := s.render(written)
-	if err != nil {
-		return 0, err
-	}
-	return duration.Parse(text)
 }

@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/settle/settle/workflow"
@@ -20,7 +19,7 @@ type task struct {
 	loop *loop
 }
 
-// advance follows the answer to a question that held the task back.
+// advance follows the end of whatever held the task back.
 func (t *task) advance() { t.body.offer(t) }
 
 func (t *task) newCall(item int) *call {
@@ -56,6 +55,16 @@ func (t *task) hasWork() bool {
 	return t.head == nil
 }
 
+// proceed begins the task's next call if it can, and reports whether there may be another to begin.
+func (t *task) proceed() bool {
+	m := t.body.m
+	if t.awaitsDaemon() {
+		m.agenda.park(t)
+		return false
+	}
+	return t.hasWork() && !m.await(t.admit(), t) && t.hasWork()
+}
+
 // admit begins the task's next call. It returns a question if one must be answered first.
 func (t *task) admit() error {
 	if t.loop != nil {
@@ -81,7 +90,7 @@ func (c *call) skip(phase workflow.Phase, message string) {
 func (t *task) openLoop(head *call) error {
 	m := t.body.m
 	items, err := resolveList(t.site, head.callerScope())
-	if _, asks := errors.AsType[subject](err); asks {
+	if isQuestion(err) {
 		return err
 	}
 	if err != nil {
@@ -136,7 +145,7 @@ func (t *task) callReleased(c *call) {
 		t.settle()
 		return
 	}
-	t.loop.count(c)
+	t.loop.active--
 	switch {
 	case t.loop.active > 0:
 	case t.head == nil && !t.hasWork():

@@ -1,6 +1,11 @@
 package machine
 
 import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/settle/settle/internal/duration"
 	"github.com/settle/settle/workflow"
 )
 
@@ -35,6 +40,7 @@ func (t *try) start() {
 	m := t.call.m
 	t.started = true
 	t.measure()
+	m.ticker.follow(t)
 	switch t.call.template.kind {
 	case workflow.NodeSuspend:
 		t.startSuspension()
@@ -84,7 +90,28 @@ func (t *try) finish(phase workflow.Phase, message string, outputs *workflow.Out
 	}
 	t.attempt, t.suspend = nil, nil
 	m.spend(weighOutputs(outputs))
-	m.export(outputs)
-	t.measure()
+	t.publish()
 	m.agenda.poke(t.call)
+}
+
+// publish passes on the global outputs and the metrics of a try that has ended.
+func (t *try) publish() {
+	t.call.m.export(t.node.Outputs)
+	t.measure()
+}
+
+// timeAfter returns when a duration in the try's template runs out, or zero if it comes to no text.
+func (t *try) timeAfter(field, written string) (time.Time, error) {
+	if written == "" {
+		return noTime, nil
+	}
+	text, err := t.scope().render(written)
+	if err == nil && text == "" {
+		return noTime, nil
+	}
+	length, parseErr := duration.Parse(text)
+	if err = cmp.Or(err, parseErr); err != nil {
+		return noTime, fmt.Errorf("%s: %w", field, err)
+	}
+	return t.node.StartedAt.Add(length), nil
 }

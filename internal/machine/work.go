@@ -25,6 +25,10 @@ type work struct {
 	Attempts map[string]*attemptNote `json:"attempts,omitempty"`
 	// Hooks marks the nodes whose hooks have not settled.
 	Hooks map[string]bool `json:"hooks,omitempty"`
+	// Daemons marks those that have been ready, until they are done.
+	Daemons map[string]bool `json:"daemons,omitempty"`
+	// Gates marks the suspends whose end the machine has yet to see, since others can end them.
+	Gates map[string]bool `json:"gates,omitempty"`
 	// Faults says why a DAG or Steps node fails whatever its tasks do.
 	Faults map[string]string `json:"faults,omitempty"`
 	// Reopened marks the nodes that a retry of the run has reopened, until they have a slot again.
@@ -38,8 +42,8 @@ type work struct {
 
 // blank reports whether there is nothing to store, as at most saves of a run of Go functions.
 func (w *work) blank() bool {
-	entries := len(w.Parameters) + len(w.Lookups) + len(w.Attempts) + len(w.Hooks) + len(w.Faults) +
-		len(w.Reopened) + len(w.Locks) + len(w.Unlocks) + len(w.Releases)
+	entries := len(w.Parameters) + len(w.Lookups) + len(w.Attempts) + len(w.Hooks) + len(w.Daemons) + len(w.Gates) +
+		len(w.Faults) + len(w.Reopened) + len(w.Locks) + len(w.Unlocks) + len(w.Releases)
 	return entries == 0 && !w.Strict && !w.Cancel && !w.Admitted && w.Shutdown == "" && w.Halt == nil
 }
 

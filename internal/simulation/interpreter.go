@@ -129,13 +129,14 @@ func (e ending) phase() workflow.Phase {
 type frame struct {
 	*prediction
 	name, input string
+	inDAG       bool
 	done        map[*task]outcome
 }
 
 func (in *prediction) composite(name string, t *template, input string) outcome {
-	f := frame{in, name, input, map[*task]outcome{}}
+	f := frame{in, name, input, t.kind == dagKind, map[*task]outcome{}}
 	o := outcome{ran: true}
-	if t.kind == dagKind {
+	if f.inDAG {
 		o.phase = f.dag(t)
 	} else {
 		o.phase = f.steps(t)
@@ -179,7 +180,7 @@ func (f frame) steps(t *template) workflow.Phase {
 		prefix, failed := fmt.Sprintf("%s[%d].", f.name, i), false
 		var current []string
 		for _, step := range group {
-			o := f.task(prefix+step.name, step, false, previous)
+			o := f.task(prefix+step.name, step, previous)
 			f.done[step], current = o, append(current, o.nodes...)
 			each := o.items
 			if each == nil {
@@ -206,7 +207,7 @@ func (f frame) dag(t *template) workflow.Phase {
 			targets = slices.DeleteFunc(targets, func(target *task) bool { return target == need })
 		}
 		if name := f.name + "." + current.name; f.mayRun(current) {
-			f.done[current] = f.task(name, current, true, after)
+			f.done[current] = f.task(name, current, after)
 		} else {
 			f.done[current] = f.record(name, outcome{phase: workflow.Omitted})
 		}
@@ -287,7 +288,7 @@ func (f frame) value(r reference) string {
 	}
 }
 
-func (f frame) task(name string, t *task, inDAG bool, after []string) outcome {
+func (f frame) task(name string, t *task, after []string) outcome {
 	if !t.loops() {
 		return f.instance(name, t, "", after)
 	}
@@ -298,7 +299,7 @@ func (f frame) task(name string, t *task, inDAG bool, after []string) outcome {
 	if t.itemsOf != nil {
 		list := f.value(*t.itemsOf)
 		if list == "" {
-			return f.setupError(name)
+			return f.setupError(name, t.hooks)
 		}
 		items = strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune("[,]", r) })
 	}
@@ -313,15 +314,19 @@ func (f frame) task(name string, t *task, inDAG bool, after []string) outcome {
 			group.phase = o.phase
 		}
 	}
-	if inDAG {
+	if f.inDAG {
 		f.phases[name], f.racy = group.phase, append(f.racy, name+".hooks.")
 	}
 	return group
 }
 
-func (f frame) setupError(name string) outcome {
-	f.racy = append(f.racy, name+".") // Whether its hooks fire is left open.
-	return f.record(name, outcome{phase: workflow.Error})
+// setupError is a task that cannot begin. Only in a DAG does it have its hooks.
+func (f frame) setupError(name string, hooks []hook) outcome {
+	o := f.record(name, outcome{phase: workflow.Error})
+	if f.inDAG {
+		f.hooks(name, hooks, &o)
+	}
+	return o
 }
 
 // instance runs a task, or one item of it, with its hooks.
@@ -329,13 +334,15 @@ func (f frame) instance(name string, t *task, item string, after []string) outco
 	for _, first := range after {
 		f.orders = append(f.orders, order{first: first, then: name})
 	}
+	hooks := t.hooks
+	if item != "" { // An expression sees the status of the whole loop, which timing decides.
+		f.racy = append(f.racy, name+".hooks.")
+		hooks = slices.DeleteFunc(slices.Clone(hooks), func(h hook) bool { return h.name != exitHook })
+	}
 	if t.when != nil && f.value(t.when.reference) == "" {
-		return f.setupError(name)
+		return f.setupError(name, hooks)
 	}
 	if t.skipItem && item == "1" || t.when != nil && f.value(t.when.reference) != t.when.equals {
-		if item != "" {
-			f.racy = append(f.racy, name+".hooks.")
-		}
 		return f.record(name, outcome{phase: workflow.Skipped})
 	}
 	input := item
@@ -347,11 +354,7 @@ func (f frame) instance(name string, t *task, item string, after []string) outco
 	if input == "" {
 		input = noInput
 	}
-	o, hooks := f.call(name, t.template, input), t.hooks
-	if item != "" { // An expression sees the status of the whole loop, which timing decides.
-		f.racy = append(f.racy, name+".hooks.")
-		hooks = slices.DeleteFunc(slices.Clone(hooks), func(h hook) bool { return h.name != exitHook })
-	}
+	o := f.call(name, t.template, input)
 	f.hooks(name, hooks, &o)
 	return o
 }

@@ -1,0 +1,42 @@
+package machine
+
+import (
+	"slices"
+	"time"
+)
+
+const tick = 10 * time.Second
+
+// ticker has the run stepped at intervals for as long as something in it follows the clock: a
+// realtime gauge, or a hook whose expression reads the time.
+type ticker struct {
+	appointment
+	m *Machine
+	// gauged holds the tries that have a realtime gauge.
+	gauged []*try
+}
+
+func (t *ticker) start() { t.m.agenda.wake(t, t.m.now.Truncate(tick).Add(tick)) }
+
+// follow has a try that runs measured at each tick, if its template asks for that.
+func (t *ticker) follow(running *try) {
+	if hasRealtime(running.call.template.Metrics) {
+		t.gauged = append(t.gauged, running)
+		t.start()
+	}
+}
+
+func (t *ticker) advance() {
+	m := t.m
+	t.gauged = slices.DeleteFunc(t.gauged, func(t *try) bool { return t.node.Phase.Final() })
+	for _, running := range t.gauged {
+		running.measure()
+	}
+	runIsGauged := hasRealtime(m.spec().Metrics) && !m.wf.Status.StartedAt.IsZero()
+	if runIsGauged {
+		m.run.measure()
+	}
+	if runIsGauged || len(t.gauged) > 0 || slices.ContainsFunc(m.watching, func(c *call) bool { return c.hooks.plan.timed }) {
+		t.start()
+	}
+}
