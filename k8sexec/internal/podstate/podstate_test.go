@@ -23,9 +23,8 @@ var (
 	created = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	bounds  = Bounds{Schedule: 1 * time.Hour, Start: 2 * time.Hour, Fault: 3 * time.Hour, NodeLost: 4 * time.Hour}
 
-	wrapped    = podinfo.Info{Wrapped: []string{"main"}, Result: true}
-	uploading  = podinfo.Info{Wrapped: []string{"main"}, Artifacts: []workflow.Artifact{{Name: "a"}}}
-	withHelper = podinfo.Info{Sidecars: []string{"side"}}
+	wrapped   = podinfo.Info{Wrapped: []string{"main"}, Result: true}
+	uploading = podinfo.Info{Wrapped: []string{"main"}, Artifacts: []workflow.Artifact{{Name: "a"}}}
 )
 
 const (
@@ -74,8 +73,14 @@ func TestUnfinishedPods(t *testing.T) {
 		"invalid name": {pod: `status: {` + waiting("InvalidImageName") + `}`, stage: taskresult.Pending, message: "main: InvalidImageName"},
 		"init at work": {pod: `status: {initContainerStatuses: [{name: i, state: {running: {}}}], ` + waiting("PodInitializing") + `}`,
 			stage: taskresult.Pending, message: "init container i is running", bound: none},
-		"sidecar that never starts up": {info: withHelper, pod: `status: {initContainerStatuses: [{name: side, state: {running: {}}}], ` + waiting("PodInitializing") + `}`,
+		"sidecar that never starts up": {pod: sidecar + `status: {initContainerStatuses: [{name: side, state: {running: {}}}], ` + waiting("PodInitializing") + `}`,
 			stage: taskresult.Pending, message: "the pod's containers are not created yet", bound: bounds.Start},
+		"sidecar that keeps crashing": {pod: sidecar + `status: {initContainerStatuses: [{name: side, state: {waiting: {reason: CrashLoopBackOff}}}], ` + waiting("PodInitializing") + `}`,
+			stage: taskresult.Pending, message: "side: CrashLoopBackOff", bound: bounds.Fault},
+		"sidecar that cannot be pulled again": {pod: sidecar + `status: {phase: Running, initContainerStatuses: [{name: side, state: {waiting: {reason: ErrImagePull}}}], ` + running + `}`,
+			stage: taskresult.Running, bound: none},
+		"pull after a slow mount": {pod: `status: {conditions: [{type: PodReadyToStartContainers, status: "True", lastTransitionTime: ` + second10 + `}], ` + waiting("ErrImagePull") + `}`,
+			stage: taskresult.Pending, message: "main: ErrImagePull", bound: 10*time.Second + bounds.Fault},
 		"running":    {pod: `status: {phase: Running, ` + running + `}`, stage: taskresult.Running, bound: none},
 		"phase only": {pod: `status: {phase: Running}`, stage: taskresult.Running, bound: none},
 		"node lost": {pod: `status: {phase: Running, conditions: [{type: Ready, status: "False"}, {type: ContainersReady, status: "True"}], ` + running + `}`,
@@ -154,6 +159,21 @@ func TestEndedPods(t *testing.T) {
 			assert.Equal(t, c.disrupted, state.Report.Disrupted != "")
 			assert.Equal(t, state.Report, state.Vanished().Report)
 		})
+	}
+}
+
+func TestReadiness(t *testing.T) {
+	for pod, want := range map[string]bool{
+		`status: {phase: Running, ` + running + `}`: true,
+		`status: {phase: Running}`:                  true,
+		// The pod's description does not list a sidecar that admission added.
+		sidecar + `status: {phase: Running, initContainerStatuses: [{name: side, state: {running: {}}}], ` + running + `}`: true,
+
+		`status: {phase: Running, conditions: [{type: Ready, status: "False"}], ` + running + `}`: false,
+		`status: {phase: Running, containerStatuses: [{name: main, state: {running: {}}}]}`:       false,
+		`status: {phase: Pending}`: false,
+	} {
+		assert.Equal(t, want, Read(podOf(t, podinfo.Info{}, pod), bounds, created).Report.Ready, pod)
 	}
 }
 

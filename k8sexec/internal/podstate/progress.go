@@ -55,8 +55,7 @@ func (r reading) ready() bool {
 	if status := r.condition(corev1.PodReady).Status; status != "" {
 		return status == corev1.ConditionTrue
 	}
-	statuses := r.Status.ContainerStatuses
-	return len(statuses) > 0 && !slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return !s.Ready })
+	return !slices.ContainsFunc(r.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return !s.Ready })
 }
 
 func (r reading) lost() bool {
@@ -97,11 +96,12 @@ func (r reading) awaited(name string) bool {
 		slices.ContainsFunc(r.info.Members, func(m podinfo.Member) bool { return slices.Contains(m.After, name) })
 }
 
-// faulty finds a container that the kubelet has failed to start.
+// faulty finds a container that the kubelet has failed to start. Once the task runs, it does not
+// wait for a sidecar's restart, and the sidecar's failure is judged when the task ends.
 func (r reading) faulty() bool {
 	for _, status := range r.statuses() {
 		waiting := status.State.Waiting
-		if waiting == nil {
+		if waiting == nil || r.began() && r.isSidecar(status.Name) {
 			continue
 		}
 		message := explain(status.Name, waiting.Reason, waiting.Message)
@@ -109,10 +109,6 @@ func (r reading) faulty() bool {
 		case "", "ContainerCreating", "PodInitializing":
 		case "InvalidImageName", "ErrImageNeverPull":
 			return r.stuck(message, r.state.Created, 0)
-		case "CrashLoopBackOff":
-			if !r.began() { // Later, a sidecar's failure is judged when the task ends.
-				return r.stuck(message, r.lastStep(), r.bounds.Fault)
-			}
 		default:
 			return r.stuck(message, r.lastStep(), r.bounds.Fault)
 		}
@@ -124,7 +120,7 @@ func (r reading) faulty() bool {
 // task's own, and has no bound here.
 func (r reading) starting() bool {
 	for _, status := range r.Status.InitContainerStatuses {
-		if status.State.Running != nil && !slices.Contains(r.info.Sidecars, status.Name) {
+		if status.State.Running != nil && !r.isSidecar(status.Name) {
 			return r.stuck("init container "+status.Name+" is running", time.Time{}, 0)
 		}
 	}
@@ -139,8 +135,11 @@ func (r reading) starting() bool {
 // lastStep is when the pod last came nearer to running.
 func (r reading) lastStep() time.Time {
 	times := []time.Time{r.state.Created, r.state.Admitted, r.condition(corev1.PodScheduled).LastTransitionTime.Time}
+	if mounted := r.condition(corev1.PodReadyToStartContainers); mounted.Status == corev1.ConditionTrue {
+		times = append(times, mounted.LastTransitionTime.Time)
+	}
 	for _, status := range r.Status.InitContainerStatuses {
-		if ended := status.State.Terminated; ended != nil && !slices.Contains(r.info.Sidecars, status.Name) {
+		if ended := status.State.Terminated; ended != nil && !r.isSidecar(status.Name) {
 			times = append(times, ended.FinishedAt.Time)
 		}
 	}
