@@ -95,7 +95,9 @@ func transientRefusal(message string) *engine.WaitError {
 	switch {
 	case says("exceeded quota:") && fitsEmptyQuota(message), says("status unknown for quota"):
 		return &engine.WaitError{Queue: QueueQuota}
-	case says("Operation cannot be fulfilled on resourcequotas"):
+	case says("Operation cannot be fulfilled on resourcequotas"),
+		says("not yet ready to handle request"), // The server has just started.
+		says("there was an error enforcing limit ranges"):
 		return &engine.WaitError{}
 	case says("error looking up service account"):
 		return &engine.WaitError{Limit: brief}

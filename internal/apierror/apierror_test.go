@@ -26,6 +26,7 @@ func TestTransientErrors(t *testing.T) {
 	for err, want := range map[error]engine.WaitError{
 		forbidden("exceeded quota: q, requested: limits.cpu=1,pods=1, used: limits.cpu=1500m,pods=2, limited: limits.cpu=2,pods=2"): {Queue: QueueQuota},
 
+		forbidden("not yet ready to handle request"):                                   {},
 		forbidden("status unknown for quota: q"):                                       {Queue: QueueQuota},
 		forbidden(`error looking up service account ns/x: not found`):                  {Limit: brief},
 		answer(401, metav1.StatusReasonUnauthorized, "Unauthorized"):                   {Limit: brief},
