@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/settle/settle/engine"
+	"github.com/settle/settle/k8sexec/internal/podbuild"
 	"github.com/settle/settle/k8sexec/internal/resource"
 )
 
@@ -52,11 +53,11 @@ func NewResources(cluster *rest.Config, config ResourceConfig) (engine.Executor,
 	return resource.New(resource.Config{
 		Mapper:  restmapper.NewShortcutExpanderWithContext(restmapper.NewDeferredDiscoveryRESTMapperWithContext(cached), cached, nil),
 		Confine: config.Confine,
-		Client: func(namespace, account string) (dynamic.Interface, error) {
+		Client: func(attempt *engine.Attempt) (dynamic.Interface, error) {
 			if config.OwnCredentials {
 				return dynamic.NewForConfigAndClient(cluster, own)
 			}
-			client, err := impersonate(own, namespace, account)
+			client, err := impersonate(own, attempt.Run.Namespace, cmp.Or(podbuild.ServiceAccount(attempt), "default"))
 			if err != nil {
 				return nil, err
 			}

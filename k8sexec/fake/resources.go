@@ -2,21 +2,17 @@ package fake
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"reflect"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/api/meta/testrestmapper"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	dynamicfake "k8s.io/client-go/dynamic/fake"
-	"k8s.io/client-go/kubernetes/scheme"
 	clienttesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/yaml"
 
@@ -29,15 +25,14 @@ import (
 type objects struct {
 	cluster *Cluster
 	server  *apiserver.Server
-	// starting is held while an attempt acts, and outcome is then its script.
-	starting sync.Mutex
-	outcome  Outcome
+	// kinds knows every kind of which an object has been created.
+	kinds *meta.DefaultRESTMapper
 }
 
 func newObjects(c *Cluster) *objects {
-	o := &objects{cluster: c}
+	o := &objects{cluster: c, kinds: meta.NewDefaultRESTMapper(nil)}
 	o.server = apiserver.New(apiserver.Hooks{
-		Admit: func(apiserver.Key, apiserver.Object) error { return nil },
+		Admit: o.admit,
 		Delete: func(key apiserver.Key, object apiserver.Object, _ metav1.DeleteOptions) {
 			o.server.Remove(key, apiserver.Copy(object))
 		},
@@ -55,27 +50,14 @@ func (c *Cluster) Dynamic() dynamic.Interface { return dynamicClient{objects: c.
 // Resources returns the real executor of resource templates, acting on [Cluster.Dynamic]. Give it
 // to k8sexec.Config.
 func (c *Cluster) Resources() engine.Executor {
-	return scriptedResources{cluster: c, Executor: resource.New(resource.Config{
-		Mapper: anyKind{builtinKinds()},
-		Client: func(string, string) (dynamic.Interface, error) {
-			return dynamicClient{c.objects, c.objects.outcome}, nil
+	return resource.New(resource.Config{
+		Mapper: anyKind{builtinKinds(), c.objects},
+		Client: func(attempt *engine.Attempt) (dynamic.Interface, error) {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			return dynamicClient{c.objects, c.outcomeOf(attempt, Outcome.fitsResource)}, nil
 		},
-	})}
-}
-
-type scriptedResources struct {
-	*resource.Executor
-	cluster *Cluster
-}
-
-func (r scriptedResources) Start(ctx context.Context, attempt *engine.Attempt) error {
-	c := r.cluster
-	c.objects.starting.Lock()
-	defer c.objects.starting.Unlock()
-	c.mu.Lock()
-	c.objects.outcome = c.outcomeOf(attempt, Outcome.fitsResource)
-	c.mu.Unlock()
-	return r.Executor.Start(ctx, attempt)
+	})
 }
 
 func (o Outcome) fitsResource() error {
@@ -124,21 +106,4 @@ func (d dynamicClient) setStatus(key apiserver.Key) {
 	if patched, err := apiserver.Patched(object, types.MergePatchType, patch); err == nil {
 		d.server.Put(key, patched)
 	}
-}
-
-var builtinKinds = sync.OnceValue(func() meta.RESTMapperWithContext {
-	return meta.ToRESTMapperWithContext(testrestmapper.TestOnlyStaticRESTMapper(scheme.Scheme))
-})
-
-// anyKind takes a kind that is not built in for a namespaced custom resource.
-type anyKind struct {
-	meta.RESTMapperWithContext
-}
-
-func (m anyKind) RESTMappingWithContext(ctx context.Context, kind schema.GroupKind, versions ...string) (*meta.RESTMapping, error) {
-	if scheme.Scheme.IsGroupRegistered(kind.Group) || len(versions) == 0 {
-		return m.RESTMapperWithContext.RESTMappingWithContext(ctx, kind, versions...)
-	}
-	plural, _ := meta.UnsafeGuessKindToResource(kind.WithVersion(versions[0]))
-	return &meta.RESTMapping{Resource: plural, GroupVersionKind: kind.WithVersion(versions[0]), Scope: meta.RESTScopeNamespace}, nil
 }

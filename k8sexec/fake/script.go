@@ -18,6 +18,7 @@ const Forever = time.Duration(math.MaxInt64)
 // Outcome is what becomes of an attempt. The zero Outcome succeeds, and writes every declared
 // output, empty.
 type Outcome struct {
+	// ExitCode is that of the main container.
 	ExitCode int
 	// Result is the standard output, less its final newline.
 	Result string
@@ -34,7 +35,7 @@ type Outcome struct {
 	Fate Fate
 	// IgnoresStop makes the command outlast its grace period.
 	IgnoresStop bool
-	// ExitCodes are those of a container set's members, by name. ExitCode is that of main.
+	// ExitCodes are those of a container set's members, by name.
 	ExitCodes map[string]int
 	// Status is for a resource template: the status, as YAML or JSON, that the objects which it
 	// creates or changes get after Duration.
@@ -44,15 +45,16 @@ type Outcome struct {
 // Fate is how a pod ends, or fails to begin.
 type Fate int
 
-// The fates. An evicted or deleted command exits with [Outcome.ExitCode]: if that is 0, the pod's
-// phase is Succeeded, as on a real cluster.
+// The fates. An evicted, drained or deleted command exits with [Outcome.ExitCode]. If that is 0, a
+// drained or deleted pod's phase is Succeeded, as on a real cluster, and its attempt still is not.
 const (
 	// Exits means that the command ends by itself.
 	Exits Fate = iota
 	// OOMKilled means that the main container is killed, and reports no outputs.
 	OOMKilled
-	// Evicted means that the kubelet evicts the pod, and Drained that the eviction API does.
+	// Evicted means that the kubelet evicts the pod.
 	Evicted
+	// Drained means that the eviction API does.
 	Drained
 	// Deleted means that someone deletes the pod.
 	Deleted
@@ -82,8 +84,8 @@ func (c *Cluster) On(selector Selector, outcome Outcome) {
 	c.scripts = append(c.scripts, &script{selector: selector, outcome: outcome})
 }
 
-// Verify reports each script that no attempt has used, or that gave an output or named a container
-// which its template does not have.
+// Verify reports each outcome given to [Cluster.On] that no attempt has used, or that asks for what
+// its template does not have, such as an undeclared output.
 func (c *Cluster) Verify() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -130,8 +132,14 @@ func (o Outcome) fitsPod(info podinfo.Info) error {
 			return fmt.Errorf("gives an exit code for %q, which is no member of a container set", name)
 		}
 	}
-	if o.Status != "" {
+	isMain := func(m podinfo.Member) bool { return m.Name == podinfo.Main }
+	switch {
+	case o.Status != "":
 		return errors.New("gives a Status, which only a resource template has")
+	case o.Fate == UploadFails && len(info.Artifacts) == 0:
+		return errors.New("fails the upload of a pod that stores no artifact")
+	case o.Fate == Exits && o.ExitCode != 0 && len(info.Members) > 0 && !slices.ContainsFunc(info.Members, isMain):
+		return errors.New("gives an ExitCode to a container set that has no main: use ExitCodes")
 	}
 	return nil
 }

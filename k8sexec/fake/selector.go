@@ -15,7 +15,8 @@ const root = "."
 type Selector struct {
 	// Task is the path of task names from the entrypoint, such as "export.upload". It picks the
 	// task's hooks only together with Hook.
-	Task     string
+	Task string
+	// Template is a template's name.
 	Template string
 	// Item is the text of {{item}} in the innermost loop, and Index its position there.
 	Item  *string
@@ -73,6 +74,7 @@ func (s Selector) Matches(a *engine.Attempt) bool {
 	return true
 }
 
+// String describes the selector for a message.
 func (s Selector) String() string {
 	var parts []string
 	switch s.Task {

@@ -5,7 +5,6 @@
 package resource
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,8 +26,8 @@ type Mapper = meta.RESTMapperWithContext
 
 // Config is what an Executor needs.
 type Config struct {
-	// Client returns the client for a workflow that runs as that service account.
-	Client func(namespace, account string) (dynamic.Interface, error)
+	// Client returns the client that an attempt acts through.
+	Client func(*engine.Attempt) (dynamic.Interface, error)
 	Mapper Mapper
 	// Confine refuses objects outside the workflow's namespace.
 	Confine bool
@@ -100,7 +99,7 @@ func (e *Executor) perform(ctx context.Context, attempt *engine.Attempt) (*task,
 		}
 	}
 	t := newTask(attempt, p)
-	t.begin(ctx, targets, objects)
+	t.begin(targets, objects)
 	return t, nil
 }
 
@@ -109,7 +108,7 @@ func (e *Executor) prepare(ctx context.Context, attempt *engine.Attempt) (*plan,
 	if err != nil {
 		return nil, nil, mistake("%v", err)
 	}
-	client, err := e.config.Client(attempt.Run.Namespace, serviceAccount(attempt))
+	client, err := e.config.Client(attempt)
 	if err != nil {
 		return nil, nil, mistake("%v", err)
 	}
@@ -118,11 +117,6 @@ func (e *Executor) prepare(ctx context.Context, attempt *engine.Attempt) (*plan,
 		err = mistake("conditions and outputs need exactly one object, and there are %d", len(targets))
 	}
 	return p, targets, err
-}
-
-func serviceAccount(attempt *engine.Attempt) string {
-	pod := cmp.Or(attempt.Pod, &workflow.PodSettings{})
-	return cmp.Or(attempt.Template.ServiceAccountName, pod.ServiceAccountName, "default")
 }
 
 // mistake is an error of the template's author, which trying again cannot resolve.
@@ -194,7 +188,7 @@ func (e *Executor) adopt(ctx context.Context, attempt *engine.Attempt) (taskresu
 		}
 	}
 	t := newTask(attempt, p)
-	t.begin(ctx, targets, objects)
+	t.begin(targets, objects)
 	return e.add(attempt, t).current(), nil
 }
 

@@ -1,9 +1,7 @@
 package resource
 
 import (
-	"context"
 	"errors"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -46,8 +44,7 @@ outputs:
 type fixture struct {
 	*testing.T
 	*Executor
-	client  *dynamicfake.FakeDynamicClient
-	account string
+	client *dynamicfake.FakeDynamicClient
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -60,10 +57,7 @@ func (f *fixture) restart() {
 	f.Executor = New(Config{
 		Mapper:  meta.ToRESTMapperWithContext(testrestmapper.TestOnlyStaticRESTMapper(scheme.Scheme)),
 		Confine: true,
-		Client: func(_, account string) (dynamic.Interface, error) {
-			f.account = account
-			return f.client, nil
-		},
+		Client:  func(*engine.Attempt) (dynamic.Interface, error) { return f.client, nil },
 	})
 }
 
@@ -189,15 +183,13 @@ func TestRepeatedJSONPatchAppliesOnce(t *testing.T) {
 	assert.Equal(t, []string{"a", "b"}, f.jobs()[0].GetFinalizers())
 }
 
-func TestOwnerAndAccount(t *testing.T) {
+func TestOwner(t *testing.T) {
 	f := newFixture(t)
 	attempt := attemptOf(t, awaitJob)
 	attempt.Template.Resource.SetOwnerReference = true
 	attempt.Run.Owner = &metav1.OwnerReference{Kind: "Workflow", Name: "nightly", UID: "u1"}
-	attempt.Pod = &workflow.PodSettings{ServiceAccountName: "deployer"}
 	require.NoError(t, f.Start(t.Context(), attempt))
 	assert.Equal(t, []metav1.OwnerReference{*attempt.Run.Owner}, f.jobs()[0].GetOwnerReferences())
-	assert.Equal(t, "deployer", f.account)
 }
 
 func TestErrorsAreClassified(t *testing.T) {
@@ -241,7 +233,8 @@ func TestMistakesFailWithoutARequest(t *testing.T) {
 
 func TestCheck(t *testing.T) {
 	for text, want := range map[string]string{
-		`resource: {action: scale}`: `"scale"`,
+		`resource: {action: scale}`:                                                                  `"scale"`,
+		`resource: {action: patch, setOwnerReference: true}`:                                         "setOwnerReference",
 		`resource: {action: get, flags: [--kubeconfig, "{{inputs.parameters.x}}"]}`:                  `unsupported flag "kubeconfig"`,
 		`resource: {action: create, flags: [--validate=maybe]}`:                                      "validate",
 		`resource: {action: get, successCondition: "a ~ b"}`:                                         "successCondition",
@@ -268,35 +261,6 @@ func TestManifestFromAndSeveralObjects(t *testing.T) {
   resource: {action: create, manifestFrom: {artifact: {name: m}}}}`)
 	assert.Equal(t, workflow.Succeeded, f.report(attempt).Phase, f.report(attempt).Message)
 	assert.Len(t, f.jobs(), 2)
-}
-
-func TestOutputs(t *testing.T) {
-	object := &unstructured.Unstructured{Object: map[string]any{"n": int64(1 << 60), "items": []any{"a", map[string]any{"b": "<c>"}}}}
-	value := func(from workflow.ValueFrom) (string, error) {
-		outputs, err := parseOutputs([]workflow.Parameter{{Name: "p", ValueFrom: &from}})
-		require.NoError(t, err)
-		parameters, err := collect(t.Context(), outputs, object)
-		if len(parameters) == 0 {
-			return "none", err
-		}
-		return *parameters[0].Value, err
-	}
-	for want, from := range map[string]workflow.ValueFrom{
-		"a\n{\"b\":\"<c>\"}":  {JQFilter: ".items[]"},
-		"1152921504606846977": {JQFilter: ".n + 1"},
-		"{}":                  {JQFilter: "env"},
-		"a":                   {JSONPath: "{.items[0]}"},
-		"":                    {JSONPath: "{.missing}"},
-		"none":                {JSONPath: "{.missing}", Default: new("fallback")},
-	} {
-		got, err := value(from)
-		require.NoError(t, err)
-		assert.Equal(t, want, got)
-	}
-	_, err := value(workflow.ValueFrom{JQFilter: `repeat("` + strings.Repeat("x", 1000) + `")`})
-	assert.ErrorContains(t, err, "larger than")
-	_, err = value(workflow.ValueFrom{JQFilter: "def f: f; f"})
-	assert.True(t, errors.Is(err, errFilterLimit) || errors.Is(err, context.DeadlineExceeded), err)
 }
 
 func TestStopAndRelease(t *testing.T) {

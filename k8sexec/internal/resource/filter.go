@@ -2,6 +2,7 @@ package resource
 
 import (
 	"context"
+	_ "embed" // for the prelude
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,8 +15,9 @@ import (
 	"github.com/itchyny/gojq"
 )
 
-// gojq has no limit on memory, so a filter is rewritten to pay for each value that it handles, and to
-// pay ahead wherever one operation can build far more than it is given.
+// gojq has no limit on memory, and cannot be stopped inside an operation. So a filter is rewritten to
+// pay for each value that it handles, and to pay ahead wherever one operation can build or compare far
+// more than it is given.
 const (
 	maxFilter      = 16 << 10
 	maxFilterValue = 8 << 20
@@ -30,47 +32,44 @@ var errFilterLimit = fmt.Errorf("a jqFilter may handle values of %d MiB, nested 
 	maxFilterValue>>20, maxFilterDepth, maxFilterWork>>20)
 
 // unmetered are the built-ins whose cost is not known ahead.
-var unmetered = []string{"combinations", "fromstream", "transpose", "strflocaltime", "jn", "yn"}
+var unmetered = []string{"combinations", "fromstream", "transpose", "strflocaltime", "jn", "yn", "JOIN"}
 
 // operators names the functions of the prelude that stand in for operators.
 var operators = map[gojq.Operator]string{
-	gojq.OpMul: "_times", gojq.OpUpdateAdd: "_addTo", gojq.OpUpdateMul: "_timesBy",
+	gojq.OpSub: "_minus", gojq.OpMul: "_times",
+	gojq.OpUpdateAdd: "_addTo", gojq.OpUpdateSub: "_takeFrom", gojq.OpUpdateMul: "_timesBy",
 }
 
 var assignments = []gojq.Operator{
-	gojq.OpAssign, gojq.OpModify, gojq.OpUpdateSub, gojq.OpUpdateDiv, gojq.OpUpdateMod, gojq.OpUpdateAlt,
+	gojq.OpAssign, gojq.OpModify, gojq.OpUpdateDiv, gojq.OpUpdateMod, gojq.OpUpdateAlt,
 }
 
-// prelude defines what a rewritten filter calls. Setting an index fills the list up to it.
+// definitions are what a rewritten filter calls.
+//
+//go:embed prelude.jq
+var definitions string
+
+// prelude adds to the definitions a check before each built-in that needs one.
 func prelude() string {
-	text := `
-def _room($path): _pay([$path[]? | (.start? // .) | numbers | fabs * 32] | add // 0);
-def _reach(f): reduce (path(f) | _room(.)) as $_ (.; .);
-def _times(a; b): b as $b | a as $a
-  | _pay(if [$a, $b | type] | sort == ["number", "string"] then ($a | length) * ($b | length) else 0 end) | $a * $b;
-def _addTo(f; x): x as $x | _reach(f) | f |= (. + $x | _meter);
-def _timesBy(f; x): x as $x | _reach(f) | f |= (_times(.; $x) | _meter);
-def _pattern($re): (strings // "" | length) as $n | ($re | tostring | length) as $m
-  | if $n > 16384 or $m > 1024 or $n * $m > 524288
-    then error("a pattern may have 1 KiB, its text 16 KiB, and their sizes a product of 512 Ki") end;
-`
-	guard := func(name, params, check string) {
-		text += fmt.Sprintf("def _%[1]s_(%[2]s): %[1]s(%[2]s); def %[1]s(%[2]s): %[3]s | _%[1]s_(%[2]s);\n", name, params, check)
+	text := definitions
+	guard := func(params, check string, names ...string) {
+		for _, name := range names {
+			text += fmt.Sprintf("def _%[1]s_%[2]s: %[1]s%[2]s; def %[1]s%[2]s: %[3]s | _%[1]s_%[2]s;\n", name, params, check)
+		}
 	}
-	guard("join", "$s", "_pay(length * ($s | length))")
-	guard("strftime", "$f", "_pay(1024 * ($f | length))")
-	guard("setpath", "$p; $v", "_room($p)")
-	guard("pick", "f", "_reach(f)")
-	for _, name := range []string{"test", "match", "capture", "scan", "splits"} {
-		guard(name, "$re", "_pattern($re)")
-	}
-	for _, name := range []string{"test", "match", "capture", "scan", "splits", "split"} {
-		guard(name, "$re; $flags", "_pattern($re)")
-	}
-	for _, name := range []string{"sub", "gsub"} {
-		guard(name, "$re; s", "_pattern($re)")
-		guard(name, "$re; s; $flags", "_pattern($re)")
-	}
+	guard("($s)", "_pay(length * ($s | length))", "join")
+	guard("($f)", "_pay(1024 * ($f | length))", "strftime")
+	guard("($p; $v)", "_room($p)", "setpath")
+	guard("(f)", "_reach(f)", "pick")
+	guard("", "_digits", "tonumber")
+	guard("($x)", "_pairs(.; $x)", "contains", "inside")
+	guard("($x)", "_search($x)", "indices", "index", "rindex")
+	guard("($n)", "_keys([$n])", "nth")
+	guard("($p)", "_keys($p)", "getpath")
+	guard("($re)", "_pattern($re)", "test", "match", "capture", "scan", "splits")
+	guard("($re; $flags)", "_pattern($re)", "test", "match", "capture", "scan", "splits", "split")
+	guard("($re; s)", "_pattern($re)", "sub", "gsub")
+	guard("($re; s; $flags)", "_pattern($re)", "sub", "gsub")
 	return text + "."
 }
 
@@ -104,6 +103,7 @@ func compileFilter(source string, stop context.CancelCauseFunc) (*gojq.Code, err
 	return gojq.Compile(whole,
 		gojq.WithFunction("_step", 0, 0, func(v any, _ []any) any { return pay(v, 0) }),
 		gojq.WithFunction("_meter", 0, 0, func(v any, _ []any) any { return pay(v, addSize(0, v, 0)) }),
+		gojq.WithFunction("_size", 0, 0, func(v any, _ []any) any { return addSize(0, v, 0) }),
 		gojq.WithFunction("_pay", 1, 1, func(v any, args []any) any {
 			size, ok := gojq.ToFloat64(args[0])
 			if !ok || math.IsNaN(size) {
@@ -122,9 +122,9 @@ func addSize(size int, value any, depth int) int {
 	case string:
 		size += len(v)
 	case json.Number:
-		size += len(v)
+		size += numberSize(len(v))
 	case *big.Int:
-		size += v.BitLen()
+		size += numberSize(v.BitLen() / 3)
 	case []any:
 		for i := 0; i < len(v) && size <= maxFilterValue; i++ {
 			size = addSize(size+elementCost, v[i], depth+1)
@@ -137,6 +137,12 @@ func addSize(size int, value any, depth int) int {
 		}
 	}
 	return size
+}
+
+// numberSize grows as the time does that it takes to parse or print a number.
+func numberSize(digits int) int {
+	const tooMany = 1 << 15
+	return digits + min(digits, tooMany)*min(digits, tooMany)/64
 }
 
 // rewrite meters a syntax tree, children first. Reflection makes sure that no kind of node is missed.
@@ -179,6 +185,10 @@ func rewriteNode(node any) error {
 			}
 		}
 		return checkName(n.Name)
+	case *gojq.Index:
+		n.Start = asKey(n.Start)
+	case *gojq.PatternObject:
+		n.KeyQuery = asKey(n.KeyQuery)
 	case *gojq.Term:
 		meterIterations(n)
 	case *gojq.Query:
@@ -192,6 +202,14 @@ func checkName(name string) error {
 		return fmt.Errorf("%s is not available in a jqFilter", name)
 	}
 	return nil
+}
+
+// asKey refuses a list as an index, which would be a search.
+func asKey(index *gojq.Query) *gojq.Query {
+	if index == nil {
+		return nil
+	}
+	return pipe(index, call("_key"))
 }
 
 // meterIterations pays for the x of x[], which is copied.

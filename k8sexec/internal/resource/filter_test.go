@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+const longList = `"x" * 99999 | explode | `
+
 func TestFilterLimits(t *testing.T) {
 	// In virtual time the timeout never comes first.
 	synctest.Test(t, func(t *testing.T) {
@@ -20,15 +22,18 @@ func TestFilterLimits(t *testing.T) {
 			`reduce range(60) as $i (1; [., .]) | tojson`, `[range(1e9)]`, `def f: [f]; f`,
 			`null | .[500000000] = 1`, `null | .[500000000] |= 1`, `null | setpath([500000000]; 1)`, `null | pick(.[500000000])`,
 			`("x" * 1e6) as $s | [range(9999) | ""] | join($s)`, `("x" * 1e6) as $s | [range(9999) | ""] | .[] += $s`,
+			`def f: f; f`, `"1" * 5e6 | tonumber`, `"1" * 5e6 | fromjson | . + 1`, `reduce range(40) as $i (3; . * .)`,
+			`"x" * 2e6 | indices("x" * 1e6)`, longList + `. - .`, longList + `. -= .`, longList + `contains(.)`, longList + `rindex(.[:9999])`,
 		} {
-			assert.ErrorIs(t, runFilter(t.Context(), filter, &boundedText{}, nil), errFilterLimit, filter)
+			assert.ErrorIs(t, runFilter(filter, &boundedText{}, nil), errFilterLimit, filter)
 		}
 	})
 	for filter, want := range map[string]string{
 		`combinations(9)`: "combinations is not", `def _meter: .; 1`: "_meter is not", `def f($_meter): 1; 1`: "_meter is not",
 		`"x" * 99999 | gsub(""; "y")`: "a pattern may",
+		`[1] | .[[1]]`:                "use indices", `[1] | getpath([[1]])`: "use indices", `[1] | nth([1])`: "use indices", `[1] as {([1]): $x} | $x`: "use indices",
 	} {
-		assert.ErrorContains(t, runFilter(t.Context(), filter, &boundedText{}, nil), want, filter)
+		assert.ErrorContains(t, runFilter(filter, &boundedText{}, nil), want, filter)
 	}
 }
 
@@ -43,6 +48,8 @@ func TestMeteringKeepsAFiltersMeaning(t *testing.T) {
 		`.labels.a | test("^x"), gsub("-"; "_"), capture("(?<d>\\d)"), split("-"), @base64, @json "v\(.)"`, `{n, (.labels.b): -.n}`,
 		`reduce .items[] as {$name} (""; . + $name)`, `def twice(f): f | f; .n | twice(. + 1)`, `[paths]`, `[.. | numbers]`, `pick(.labels.a)`,
 		`.missing // "none"`, `if .n > 1 and true then first(.items[]).name else empty end`, `(.items[] | select(.name == "a")).ports |= length`,
+		`(5, 7) - (1, .n)`, `.items[0].ports - [1]`, `.n -= (1, 2)`, `.items | min, max, min_by(.ports), max_by(1), min_by(1), nth(1), .[-1]`, `[] | min, max`,
+		`contains({n: 2})`, `.labels.a | index("-"), inside("ax-1"), (.[2:] | tonumber)`, `getpath(["labels", "a"]) |= 1`, `. as {("n"): $n} | $n`, `.labels["a", "b"]`,
 	} {
 		query, err := gojq.Parse(filter)
 		require.NoError(t, err)
@@ -58,7 +65,7 @@ func TestMeteringKeepsAFiltersMeaning(t *testing.T) {
 			}
 			fmt.Fprintln(&want, result)
 		}
-		if runFilter(t.Context(), filter, &got, object) != nil {
+		if runFilter(filter, &got, object) != nil {
 			got.WriteString("error")
 		}
 		assert.Equal(t, want.String(), got.String(), filter)

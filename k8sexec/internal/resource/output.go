@@ -1,6 +1,7 @@
 package resource
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/itchyny/gojq"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/util/jsonpath"
 
 	"github.com/settle/settle/workflow"
 )
@@ -21,64 +21,71 @@ const (
 	filterTimeout = time.Second
 )
 
-// output writes one parameter's value.
+var errFilterTimeout = fmt.Errorf("a jqFilter may run for %s", filterTimeout)
+
+// output is a parameter that is read from the object.
 type output struct {
-	name  string
-	write func(ctx context.Context, w io.Writer, object map[string]any) error
-	// optional says that the parameter has a default, which stands in if write fails or finds nothing.
-	optional bool
+	name string
+	from *workflow.ValueFrom
 }
 
 func parseOutputs(parameters []workflow.Parameter) ([]output, error) {
 	var outputs []output
 	for _, p := range parameters {
-		from := p.ValueFrom
-		if from == nil || from.JSONPath == "" && from.JQFilter == "" {
+		var err error
+		switch from := p.ValueFrom; {
+		case from == nil || from.JSONPath == "" && from.JQFilter == "":
 			continue
+		case from.JSONPath != "":
+			err = checkPath(from.JSONPath, nil)
+		default:
+			_, err = compileFilter(from.JQFilter, nil)
 		}
-		out := output{name: p.Name, optional: from.Default != nil}
-		if err := out.compile(from); err != nil {
+		if err != nil {
 			return nil, fmt.Errorf("outputs.parameters.%s: %w", p.Name, err)
 		}
-		outputs = append(outputs, out)
+		outputs = append(outputs, output{p.Name, p.ValueFrom})
 	}
 	return outputs, nil
 }
 
-func (o *output) compile(from *workflow.ValueFrom) error {
-	if from.JSONPath != "" {
-		path := jsonpath.New(o.name).AllowMissingKeys(true)
-		o.write = func(_ context.Context, w io.Writer, object map[string]any) error { return path.Execute(w, object) }
-		return path.Parse(from.JSONPath)
+// read survives a panic of either library, because a watch calls it on a goroutine of its own.
+func (o output) read(object map[string]any) (value string, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("cannot be evaluated: %v", cause)
+		}
+	}()
+	var out boundedText
+	if o.from.JSONPath != "" {
+		err = runPath(o.from.JSONPath, &out, object)
+		return out.text.String(), err
 	}
-	_, err := compileFilter(from.JQFilter, nil)
-	o.write = func(ctx context.Context, w io.Writer, object map[string]any) error {
-		return runFilter(ctx, from.JQFilter, w, object)
-	}
-	return err
+	err = runFilter(o.from.JQFilter, &out, object)
+	return strings.TrimSpace(out.text.String()), err
 }
 
 // runFilter prints each result on a line, strings bare, as "jq -rc" does.
-func runFilter(ctx context.Context, filter string, w io.Writer, object map[string]any) error {
+func runFilter(filter string, w io.Writer, object map[string]any) error {
 	// gojq takes no int64, which is what an unstructured object holds.
 	data, err := json.Marshal(object)
 	if err != nil {
 		return err
 	}
-	decoder := json.NewDecoder(strings.NewReader(string(data)))
+	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
 	var input any
 	if err := decoder.Decode(&input); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), filterTimeout)
-	defer cancel()
-	ctx, stop := context.WithCancelCause(ctx)
+	ctx, stop := context.WithCancelCause(context.Background())
 	defer stop(nil)
 	code, err := compileFilter(filter, stop)
 	if err != nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeoutCause(ctx, filterTimeout, errFilterTimeout)
+	defer cancel()
 	results := code.RunWithContext(ctx, input)
 	for {
 		result, ok := results.Next()
@@ -101,15 +108,13 @@ func runFilter(ctx context.Context, filter string, w io.Writer, object map[strin
 	}
 }
 
-func collect(ctx context.Context, outputs []output, object *unstructured.Unstructured) ([]workflow.Parameter, error) {
+// collect leaves out a parameter that has a default, if its value is empty or cannot be had.
+func collect(outputs []output, object *unstructured.Unstructured) ([]workflow.Parameter, error) {
 	object.SetManagedFields(nil) // as kubectl prints it
 	var parameters []workflow.Parameter
 	for _, out := range outputs {
-		var text boundedText
-		err := out.write(ctx, &text, object.Object)
-		value := strings.TrimSpace(text.text.String())
-		switch {
-		case out.optional && (err != nil || value == ""):
+		switch value, err := out.read(object.Object); {
+		case out.from.Default != nil && (err != nil || value == ""):
 		case err != nil:
 			return nil, fmt.Errorf("outputs.parameters.%s: %w", out.name, err)
 		default:

@@ -28,6 +28,8 @@ var patchTypes = map[string]types.PatchType{
 	"json":      types.JSONPatchType,
 }
 
+var errOwnedPatch = errors.New("resource.setOwnerReference: a patch sets no owner; use create, apply or replace")
+
 // plan is a resource template, parsed.
 type plan struct {
 	flags
@@ -47,6 +49,9 @@ func check(t *workflow.Template) error {
 	var problems []error
 	if _, err := parseFlags(r.Action, r.Flags); !hasTag(r.Action) && (!hasTag(r.Flags...) || errors.Is(err, errUnknownFlag)) {
 		problems = append(problems, err)
+	}
+	if r.SetOwnerReference && r.Action == actionPatch {
+		problems = append(problems, errOwnedPatch)
 	}
 	if !hasTag(r.SuccessCondition, r.FailureCondition) {
 		_, err := parseConditions(r)
@@ -194,6 +199,8 @@ func (p *plan) checkTargets() error {
 		return fmt.Errorf("%s needs a resource.manifest", p.action)
 	case len(p.objects) == 0 && len(p.args) == 0:
 		return fmt.Errorf("%s needs an object: name its type and name in resource.flags", p.action)
+	case p.action == actionPatch && p.own:
+		return errOwnedPatch
 	case p.action == actionDelete && p.inspects():
 		return errors.New("delete leaves no object for conditions or outputs")
 	}

@@ -44,7 +44,7 @@ func newTask(attempt *engine.Attempt, p *plan) *task {
 }
 
 // begin takes the objects as the action left them. A nil one needs no further look.
-func (t *task) begin(ctx context.Context, targets []*target, objects []*unstructured.Unstructured) {
+func (t *task) begin(targets []*target, objects []*unstructured.Unstructured) {
 	var first *unstructured.Unstructured
 	for i, object := range objects {
 		if object != nil && (t.plan.inspects() || t.plan.action == actionDelete) {
@@ -58,7 +58,7 @@ func (t *task) begin(ctx context.Context, targets []*target, objects []*unstruct
 		t.end(workflow.Succeeded, "")
 		return
 	}
-	t.see(ctx, t.awaited[0], first)
+	t.see(t.awaited[0], first)
 }
 
 // next returns the object that the task waits for now, and whether a watch is open on it.
@@ -84,13 +84,13 @@ func (t *task) poll(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		}
-		t.see(ctx, a, object)
+		t.see(a, object)
 		last = a
 	}
 }
 
 // see judges one state of an awaited object, which is nil if it does not exist.
-func (t *task) see(ctx context.Context, a awaited, object *unstructured.Unstructured) {
+func (t *task) see(a awaited, object *unstructured.Unstructured) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.awaited) == 0 || t.awaited[0] != a {
@@ -107,17 +107,17 @@ func (t *task) see(ctx context.Context, a awaited, object *unstructured.Unstruct
 	case gone:
 		t.endLocked(workflow.Failed, fmt.Sprintf("%s was deleted before it met a condition", a), nil)
 	default:
-		t.judge(ctx, a, object)
+		t.judge(a, object)
 	}
 }
 
-func (t *task) judge(ctx context.Context, a awaited, object *unstructured.Unstructured) {
+func (t *task) judge(a awaited, object *unstructured.Unstructured) {
 	phase, message := t.plan.judge(object.Object)
 	if phase == workflow.Running {
 		t.report.Message = fmt.Sprintf("waiting for %s to have %s", a, message)
 		return
 	}
-	parameters, err := collect(ctx, t.plan.outputs, object)
+	parameters, err := collect(t.plan.outputs, object)
 	if err != nil && phase == workflow.Succeeded {
 		phase, message = workflow.Error, err.Error()
 	}

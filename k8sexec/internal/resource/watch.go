@@ -100,9 +100,9 @@ func (w *watcher) stream(t *task, a awaited) bool {
 			if object.GetUID() != a.uid {
 				continue
 			}
-			t.see(ctx, a, object)
+			t.see(a, object)
 			if event.Type == watch.Deleted {
-				t.see(ctx, a, nil)
+				t.see(a, nil)
 			}
 		}
 	}
