@@ -85,31 +85,29 @@ func (l Locator) Complete(location *workflow.S3Artifact) (workflow.S3Artifact, e
 	return complete, nil
 }
 
-// Generate returns a location, which only this attempt uses, for an output that names no key.
-func (l Locator) Generate(output *workflow.Artifact) (*workflow.S3Artifact, error) {
-	var location workflow.S3Artifact
+// Generate returns a location for an output that names no key, and whether only this pod can have it.
+func (l Locator) Generate(output *workflow.Artifact) (location *workflow.S3Artifact, exclusive bool, err error) {
+	location = &workflow.S3Artifact{}
 	if archive := l.Attempt.Template.ArchiveLocation; archive != nil && archive.S3 != nil {
-		location = *archive.S3
+		*location = *archive.S3
 	}
 	if output.S3 != nil && output.S3.Bucket != "" {
-		location = *output.S3
+		*location = *output.S3
 	}
 	if location.Key == "" {
 		format := defaultKeyFormat
 		if location.Bucket == "" {
 			repository, err := l.Repository()
 			if err != nil {
-				return nil, err
+				return nil, false, err
 			}
 			format = cmp.Or(repository.KeyFormat, format)
 		}
-		var err error
-		if location.Key, err = l.expand(format); err != nil {
-			return nil, err
-		}
+		location.Key, err = l.expand(format)
+		exclusive = strings.Contains(format, "pod.name")
 	}
 	location.Key = path.Join(location.Key, fileName(output))
-	return &location, nil
+	return location, exclusive, err
 }
 
 var tag = regexp.MustCompile(`\{\{.*?\}\}`)

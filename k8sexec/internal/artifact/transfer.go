@@ -92,14 +92,15 @@ func (t *Transfer) fromHTTP(source *workflow.HTTPArtifact) {
 func (t *Transfer) Store(output *workflow.Artifact, container string, number int) (wrapper.Output, workflow.Artifact, error) {
 	handover := wrapper.Output{Name: output.Name, Path: output.Path, Number: number, Packing: wrapper.AsTar}
 	stored := workflow.Artifact{Name: output.Name, Archive: output.Archive, ArtifactLocation: workflow.ArtifactLocation{S3: output.S3}}
-	// A prefix that the workflow chose may be shared. One of ours holds only an earlier run's files.
 	verb := wrapper.Word("copy")
 	if output.S3 == nil || output.S3.Key == "" {
-		var err error
-		if stored.S3, err = t.locator.Generate(output); err != nil {
+		generated, exclusive, err := t.locator.Generate(output)
+		if err != nil {
 			return handover, stored, err
 		}
-		verb = "sync"
+		if stored.S3 = generated; exclusive {
+			verb = "sync" // It deletes what else is there, which can only be from an earlier run.
+		}
 	}
 	location, err := t.locator.Complete(stored.S3)
 	if err != nil {
