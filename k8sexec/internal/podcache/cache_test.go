@@ -1,0 +1,113 @@
+package podcache
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/k8sexec/internal/podstate"
+	"github.com/settle/settle/taskresult"
+	"github.com/settle/settle/workflow"
+)
+
+var id = podstate.Identity{RunID: "run", NodeID: "node"}
+
+func pod(stage taskresult.Stage, phase workflow.Phase) *podstate.State {
+	return &podstate.State{Identity: id, Pod: podstate.Object{Name: "pod", UID: "first"}, Report: taskresult.Report{Stage: stage, Phase: phase}}
+}
+
+var pending, running, succeeded = pod(taskresult.Pending, ""), pod(taskresult.Running, ""), pod(taskresult.Ended, workflow.Succeeded)
+
+// watched runs a test in virtual time, on a cache that is turned on.
+func watched(t *testing.T, test func(t *testing.T, c *Cache, wakes *int)) {
+	synctest.Test(t, func(t *testing.T) {
+		var c Cache
+		var wakes int
+		wake := func(engine.Change) { wakes++ }
+		defer c.subscribe(&wake)()
+		test(t, &c, &wakes)
+	})
+}
+
+func assertHolds(t *testing.T, c *Cache, want *podstate.State, fresh bool) {
+	t.Helper()
+	state, isFresh := c.Get(id)
+	assert.Equal(t, want, state)
+	assert.Equal(t, fresh, isFresh)
+}
+
+func TestNothingIsKeptWithoutAWatch(t *testing.T) {
+	var c Cache
+	assert.Equal(t, running, c.Put(running, time.Now()))
+	assertHolds(t, &c, nil, false)
+
+	first, second := func(engine.Change) {}, func(engine.Change) {}
+	leaveFirst, leaveSecond := c.subscribe(&first), c.subscribe(&second)
+	c.event(succeeded)
+	leaveFirst()
+	assertHolds(t, &c, succeeded, true)
+	leaveSecond()
+	assertHolds(t, &c, nil, false)
+}
+
+func TestOnlyAnOutcomeIsBelievedForGood(t *testing.T) {
+	watched(t, func(t *testing.T, c *Cache, _ *int) {
+		c.event(running)
+		assertHolds(t, c, running, true)
+		time.Sleep(trust)
+		assertHolds(t, c, running, false)
+		c.event(succeeded)
+		time.Sleep(trust)
+		assertHolds(t, c, succeeded, true)
+	})
+}
+
+func TestASlowAnswerDoesNotReplaceNews(t *testing.T) {
+	watched(t, func(t *testing.T, c *Cache, _ *int) {
+		asked := time.Now()
+		time.Sleep(time.Second)
+		c.event(running)
+		assert.Equal(t, running, c.Put(pending, asked))
+		assert.Equal(t, succeeded, c.Put(succeeded, asked), "an end is newer than anything else")
+	})
+}
+
+func TestTheFirstOutcomeStandsAndOnlyChangesWake(t *testing.T) {
+	watched(t, func(t *testing.T, c *Cache, wakes *int) {
+		for _, state := range []*podstate.State{running, running, succeeded, running, running.Vanished()} {
+			c.event(state)
+		}
+		assertHolds(t, c, succeeded.Vanished(), true)
+		assert.Equal(t, 2, *wakes)
+	})
+}
+
+func TestADismissedPodDoesNotHideItsSuccessor(t *testing.T) {
+	watched(t, func(t *testing.T, c *Cache, _ *int) {
+		c.Dismiss(running)
+		c.Forget(id)
+		c.event(running)
+		assertHolds(t, c, nil, false)
+
+		successor := *running
+		successor.Pod.UID = "second"
+		c.event(&successor)
+		assertHolds(t, c, &successor, true)
+	})
+}
+
+func TestAListDropsTheUnfinishedPodsThatItLacks(t *testing.T) {
+	for held, left := range map[*podstate.State]*podstate.State{running: nil, succeeded: succeeded} {
+		watched(t, func(t *testing.T, c *Cache, wakes *int) {
+			c.event(held)
+			time.Sleep(time.Second)
+			*wakes = 0
+			assert.NoError(t, (&sink{cache: c, listed: time.Now()}).Replace(nil, ""))
+			assertHolds(t, c, left, left != nil)
+			assert.Equal(t, left == nil, *wakes == 1)
+		})
+	}
+}
