@@ -3,6 +3,7 @@ package k8sexec
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -61,6 +62,17 @@ type Config struct {
 	ArtifactResources *corev1.ResourceRequirements
 }
 
+// check refuses what would otherwise fail every pod, or store artifacts in the wrong place.
+func (c *Config) check() error {
+	switch t := c.Timeouts; {
+	case min(t.Schedule, t.Start, t.Fault, t.NodeLost) < 0:
+		return errors.New("k8sexec.Config.Timeouts has a negative field")
+	case c.Artifacts != nil && (c.Artifacts.S3.Bucket == "" || c.Artifacts.S3.Key != ""):
+		return errors.New("k8sexec.Config.Artifacts needs an S3.Bucket, and takes KeyFormat in place of S3.Key")
+	}
+	return nil
+}
+
 // ArtifactRepository is the bucket for artifacts that name none.
 type ArtifactRepository struct {
 	// S3 has no Key. Its Secrets are in the namespace of each run, and the executor never reads them.
@@ -74,7 +86,8 @@ type ArtifactRepository struct {
 
 // Timeouts say how long a pod may stay in a state before its attempt fails. Zero means the default.
 type Timeouts struct {
-	// Schedule is the wait for a node, and for a Job to create its pod. The default is an hour.
+	// Schedule is the wait for a node. It is also the wait for a Job to create its pod, which starts
+	// again whenever another Job gets one. The default is an hour.
 	Schedule time.Duration
 	// Start is the time that a node may take to mount volumes and pull images. The default is 30 minutes.
 	Start time.Duration

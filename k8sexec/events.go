@@ -3,7 +3,7 @@ package k8sexec
 import (
 	"cmp"
 	"context"
-	"net/http"
+	"errors"
 	"strings"
 	"time"
 
@@ -33,35 +33,48 @@ func (e *Executor) explain(ctx context.Context, run *engine.Run, live states) {
 	if len(slow) == 0 {
 		return
 	}
-	options := metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning}
-	if len(slow) == 1 {
-		for object := range slow {
-			options.FieldSelector += ",involvedObject.name=" + object.Name
+	latest, err := e.latestWarnings(ctx, run.Namespace, slow)
+	for object, state := range slow {
+		state.Queued = state.Pod.Name == "" && !apierror.Denied(err)
+		event := latest[object]
+		if event == nil {
+			continue
 		}
-	}
-	latest := map[*podstate.State]*corev1.Event{}
-	_ = listEach(ctx, "events", e.client.CoreV1().Events(run.Namespace).List, options, func(event *corev1.Event) {
-		state := slow[podstate.Object{Name: event.InvolvedObject.Name, UID: event.InvolvedObject.UID}]
-		if state == nil || event.Reason == "FailedScheduling" { // That is in the past.
-			return
-		}
-		if before := latest[state]; before == nil || !event.LastTimestamp.Before(&before.LastTimestamp) {
-			latest[state] = event
-		}
-	})
-	for state, event := range latest {
 		report := &state.Report
 		report.Message = event.Reason + ": " + event.Message
-		if event.Reason == "FailedCreate" && refusedForGood(event.Message) {
-			report.Stage, report.Phase, report.Deadline = taskresult.Ended, workflow.Error, time.Time{}
+		if event.Reason == "FailedCreate" && refusedForGood(event.Message, time.Since(state.Created)) {
+			report.Stage, report.Phase, report.Deadline, state.Queued = taskresult.Ended, workflow.Error, time.Time{}, false
 		}
 	}
 }
 
-// refusedForGood classifies a refusal that the Job controller met, of which only the text is left.
-func refusedForGood(message string) bool {
-	refused := strings.Contains(message, " is forbidden: ") || strings.Contains(message, " is invalid: ") || strings.Contains(message, "denied the request")
-	return refused && apierror.Denied(&apierrors.StatusError{ErrStatus: metav1.Status{
-		Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: message,
-	}})
+func (e *Executor) latestWarnings(ctx context.Context, namespace string, about map[podstate.Object]*podstate.State) (map[podstate.Object]*corev1.Event, error) {
+	options := metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning}
+	if len(about) == 1 {
+		for object := range about {
+			options.FieldSelector += ",involvedObject.name=" + object.Name
+		}
+	}
+	latest := map[podstate.Object]*corev1.Event{}
+	err := listEach(ctx, "events", e.client.CoreV1().Events(namespace).List, options, func(event *corev1.Event) {
+		object := podstate.Object{Name: event.InvolvedObject.Name, UID: event.InvolvedObject.UID}
+		if about[object] == nil || event.Reason == "FailedScheduling" { // That is in the past.
+			return
+		}
+		if before := latest[object]; before == nil || !event.LastTimestamp.Before(&before.LastTimestamp) {
+			latest[object] = event
+		}
+	})
+	return latest, err
+}
+
+// refusedForGood classifies a refusal that the Job controller has met for that long, of which only
+// the text is left.
+func refusedForGood(message string, lasted time.Duration) bool {
+	if !strings.Contains(message, " is forbidden: ") && !strings.Contains(message, " is invalid: ") && !strings.Contains(message, "denied the request") {
+		return false
+	}
+	refusal := apierrors.NewForbidden(corev1.Resource("pods"), "", errors.New(message))
+	wait, passes := errors.AsType[*engine.WaitError](apierror.Classify(refusal, "create", "pods"))
+	return !passes || wait.Limit > 0 && lasted > wait.Limit
 }

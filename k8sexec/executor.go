@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"k8s.io/client-go/kubernetes"
 
@@ -35,6 +36,7 @@ type Executor struct {
 	cache  podcache.Cache
 	// lingering holds the identities of ended attempts whose pods their release must stop.
 	lingering sync.Map
+	queues    jobQueues
 
 	prepared     memo[podstate.Identity, struct{}]
 	repositories memo[repositoryKey, *artifact.Repository]
@@ -54,7 +56,7 @@ var errNoResources = errors.New("resource: this executor does not run resource t
 func New(client kubernetes.Interface, config Config) *Executor {
 	config.HelperImage = cmp.Or(config.HelperImage, DefaultHelperImage)
 	config.ArtifactImage = cmp.Or(config.ArtifactImage, DefaultArtifactImage)
-	return &Executor{client: client, config: config, bounds: config.Timeouts.bounds()}
+	return &Executor{client: client, config: config, bounds: config.Timeouts.bounds(), queues: jobQueues{movedAt: map[string]time.Time{}}}
 }
 
 // Namespace is [Config.Namespace].
@@ -62,6 +64,9 @@ func (e *Executor) Namespace() string { return e.config.Namespace }
 
 // Check says why the template could never run with this configuration.
 func (e *Executor) Check(spec *workflow.Spec, template *workflow.Template) error {
+	if err := e.config.check(); err != nil {
+		return err
+	}
 	spec = cmp.Or(spec, &workflow.Spec{})
 	var refused error
 	account := cmp.Or(template.ServiceAccountName, spec.ServiceAccountName)

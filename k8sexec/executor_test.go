@@ -151,6 +151,22 @@ func TestLateEventsDoNotReviveAPurgedPod(t *testing.T) {
 	})
 }
 
+func TestACopyInAnotherNamespaceIsNotTheAttempt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newByHand(t, `{}`)
+		h.Executor = k8sexec.New(h.client, k8sexec.Config{})
+		watchPods(t, h.Executor, func(engine.Change) {})
+		synctest.Wait()
+		attempt := h.start("task")
+		restored, err := h.client.CoreV1().Pods("ns").Get(t.Context(), attempt.Name, metav1.GetOptions{})
+		require.NoError(t, err)
+		restored.Namespace, restored.Status.Phase = "other", corev1.PodSucceeded
+		require.NoError(t, h.client.Tracker().Add(restored))
+		synctest.Wait()
+		assert.Equal(t, taskresult.Pending, observeOne(t, h, attempt).Stage)
+	})
+}
+
 func TestWatchReturnsWhenForbidden(t *testing.T) {
 	h := newByHand(t, `{}`)
 	h.forbid("list", "pods")
@@ -247,6 +263,35 @@ func TestJobIsStoppedWithoutTheRightToSeeItsPod(t *testing.T) {
 	assert.ErrorContains(t, err, "cannot list pods")
 	require.NoError(t, h.Stop(t.Context(), attempt))
 	assert.Equal(t, taskresult.Absent, observeOne(t, h, attempt).Stage)
+}
+
+func TestEventsSayWhyAJobHasNoPod(t *testing.T) {
+	const forbidden = `Error creating: pods "p" is forbidden: `
+	for _, c := range []struct {
+		message string
+		after   time.Duration
+		phase   workflow.Phase
+	}{
+		{forbidden + `violates PodSecurity "restricted:latest"`, 10 * time.Second, workflow.Error},
+		{forbidden + "error looking up service account ns/x", 10 * time.Second, ""},
+		{forbidden + "error looking up service account ns/x", time.Minute, workflow.Error},
+		{forbidden + "exceeded quota: q, requested: pods=1, used: pods=1, limited: pods=1", time.Minute, ""},
+		{`Error creating: Internal error occurred: failed calling webhook "w"`, time.Minute, ""},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			h := newByHand(t, `{}`)
+			h.Executor = k8sexec.New(h.client, k8sexec.Config{Jobs: true})
+			attempt := h.start("task")
+			require.NoError(t, h.client.Tracker().Add(&corev1.Event{
+				ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "event"}, InvolvedObject: corev1.ObjectReference{Name: attempt.Name},
+				Reason: "FailedCreate", Message: c.message,
+			}))
+			time.Sleep(c.after)
+			report := observeOne(t, h, attempt)
+			assert.Equal(t, c.phase, report.Phase, c)
+			assert.Contains(t, report.Message, c.message)
+		})
+	}
 }
 
 func TestPodGC(t *testing.T) {

@@ -38,7 +38,9 @@ func (m *memo[K, V]) get(ctx context.Context, key K, ask func() (V, error)) (V, 
 				m.forget(key)
 			}
 		}()
-		a.value, a.err = ask()
+		if a.value, a.err = ask(); a.err != nil && ctx.Err() != nil {
+			a.err = &engine.WaitError{Err: a.err} // The others must not fail because this caller left.
+		}
 		return a.value, a.err
 	}
 	select {

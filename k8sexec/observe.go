@@ -3,30 +3,19 @@ package k8sexec
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io"
-	"maps"
 	"slices"
-	"strings"
-
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/settle/settle/engine"
 	"github.com/settle/settle/internal/apierror"
-	"github.com/settle/settle/k8sexec/internal/podinfo"
 	"github.com/settle/settle/k8sexec/internal/podstate"
-	"github.com/settle/settle/k8sexec/internal/wrapper"
 	"github.com/settle/settle/taskresult"
-	"github.com/settle/settle/workflow"
 )
 
 // Observe reports on the attempts. While [Executor.Watch] runs, it makes requests only for outputs
 // that are in a log, and for pods of which it has had no news for half a minute.
 func (e *Executor) Observe(ctx context.Context, run *engine.Run, attempts []*engine.Attempt) ([]taskresult.Report, error) {
-	reports := make([]taskresult.Report, 0, len(attempts))
 	if e.allowNamespace(run) != nil { // Nothing was started there, and Start says why.
+		var reports []taskresult.Report
 		for _, attempt := range attempts {
 			reports = append(reports, taskresult.Report{NodeID: attempt.NodeID, Stage: taskresult.Absent})
 		}
@@ -40,22 +29,39 @@ func (e *Executor) Observe(ctx context.Context, run *engine.Run, attempts []*eng
 			pods = append(pods, attempt)
 		}
 	}
-	found, err := e.find(ctx, run, pods)
-	for _, attempt := range pods {
-		if state, known := found[attempt.NodeID]; state != nil {
-			if state.Lingering {
-				e.lingering.Store(state.Identity, true)
-			}
-			reports = append(reports, e.report(ctx, state))
-		} else if known {
-			reports = append(reports, taskresult.Report{NodeID: attempt.NodeID, Stage: taskresult.Absent})
-		}
-	}
+	reports, err := e.observePods(ctx, run, pods)
 	if len(resources) == 0 {
 		return reports, err
 	}
 	more, resourcesErr := e.config.Resources.Observe(ctx, run, resources)
 	return append(reports, more...), firstError(err, resourcesErr)
+}
+
+func (e *Executor) observePods(ctx context.Context, run *engine.Run, attempts []*engine.Attempt) ([]taskresult.Report, error) {
+	found, err := e.find(ctx, run, attempts)
+	moved := e.queues.moved(run.Namespace, found)
+	reports := make([]taskresult.Report, 0, len(attempts))
+	var inLogs []*podstate.State
+	for _, attempt := range attempts {
+		state, known := found[attempt.NodeID]
+		if state != nil && state.Lingering {
+			e.lingering.Store(state.Identity, true)
+		}
+		switch {
+		case !known:
+		case state == nil:
+			reports = append(reports, taskresult.Report{NodeID: attempt.NodeID, Stage: taskresult.Absent})
+		case state.Collect.InLog():
+			inLogs = append(inLogs, state)
+		case state.Queued && moved.After(state.Created):
+			report := state.Report
+			report.Deadline = moved.Add(e.bounds.Schedule)
+			reports = append(reports, report)
+		default:
+			reports = append(reports, e.report(ctx, state))
+		}
+	}
+	return append(reports, e.reportFromLogs(ctx, inLogs)...), err
 }
 
 // firstError prefers an error that asks for another try, so that no work is given up early.
@@ -64,129 +70,4 @@ func firstError(errs ...error) error {
 		return errs[i]
 	}
 	return cmp.Or(errs...)
-}
-
-// report completes a state's report with its outputs.
-func (e *Executor) report(ctx context.Context, state *podstate.State) taskresult.Report {
-	report := state.Report
-	report.Outputs = report.Outputs.DeepCopy()
-	if state.Collect == nil {
-		return report
-	}
-	report.Outputs = cmp.Or(report.Outputs, &workflow.Outputs{})
-	err := e.collect(ctx, state, &report)
-	switch mayPass := apierror.Transient(err) || errors.Is(err, wrapper.ErrDamaged); {
-	case err == nil:
-	case mayPass && !state.Deleting:
-		report.Unread = err.Error()
-	case report.Phase == workflow.Succeeded:
-		report.Phase, report.Message = workflow.Error, err.Error()
-	}
-	return report
-}
-
-func (e *Executor) collect(ctx context.Context, state *podstate.State, report *taskresult.Report) error {
-	var problems []error
-	for _, header := range state.Collect.Headers {
-		said, err := e.readReport(ctx, state, header)
-		if err != nil {
-			return fmt.Errorf("cannot read the outputs: %w", err)
-		}
-		if message := strings.TrimSpace(said.Message); message != "" && header.Container == state.Collect.Culprit {
-			report.Message += ": " + strings.ToValidUTF8(message, "")
-		}
-		problems = append(problems, addOutputs(report.Outputs, said, state.Collect.Uploaded))
-	}
-	if state.Collect.LogIsResult {
-		result, err := e.logAsResult(ctx, state)
-		if err != nil {
-			return fmt.Errorf("cannot read the result: %w", err)
-		}
-		report.Outputs.Result = asResult(result)
-	}
-	return errors.Join(problems...)
-}
-
-func addOutputs(outputs *workflow.Outputs, said wrapper.Report, uploaded []workflow.Artifact) error {
-	var problems []error
-	if said.Fault != "" {
-		problems = append(problems, errors.New(strings.ToValidUTF8(said.Fault, "")))
-	}
-	if said.Result != nil {
-		outputs.Result = asResult(*said.Result)
-	}
-	for _, name := range slices.Sorted(maps.Keys(said.Parameters)) {
-		value := strings.TrimSuffix(said.Parameters[name], "\n")
-		if len(value) > wrapper.MaxOutput {
-			problems = append(problems, fmt.Errorf("output parameter %s is larger than %d KiB: pass it as an artifact", name, wrapper.MaxOutput>>10))
-			continue
-		}
-		outputs.Parameters = append(outputs.Parameters, workflow.Parameter{Name: name, Value: &value})
-	}
-	for _, artifact := range uploaded {
-		if slices.Contains(said.Artifacts, artifact.Name) {
-			outputs.Artifacts = append(outputs.Artifacts, *artifact.DeepCopy())
-		}
-	}
-	return errors.Join(problems...)
-}
-
-func asResult(stdout string) *string {
-	stdout = strings.TrimSuffix(stdout, "\n")
-	return ptr.To(stdout[max(0, len(stdout)-wrapper.MaxOutput):])
-}
-
-// readReport reads the end of the log, and all of it if something else wrote much there too.
-func (e *Executor) readReport(ctx context.Context, state *podstate.State, header podstate.Header) (said wrapper.Report, err error) {
-	const slack = 100
-	if header.LogLines() == 0 {
-		return header.Inline()
-	}
-	for _, tail := range []*int64{ptr.To(int64(header.LogLines() + slack)), nil} {
-		err = e.readLog(ctx, state, &corev1.PodLogOptions{Container: header.Container, TailLines: tail}, func(log io.Reader) (err error) {
-			said, err = header.FromLog(log)
-			return err
-		})
-		if !errors.Is(err, wrapper.ErrDamaged) {
-			break
-		}
-	}
-	return said, err
-}
-
-func (e *Executor) logAsResult(ctx context.Context, state *podstate.State) (string, error) {
-	var end tailBuffer
-	err := e.readLog(ctx, state, &corev1.PodLogOptions{Container: podinfo.Main}, func(log io.Reader) error {
-		_, err := io.Copy(&end, log)
-		return err
-	})
-	if err == nil && strings.HasPrefix(string(end), logGone) {
-		err = errors.New("the pod's log is gone")
-	}
-	return string(end), err
-}
-
-// logGone starts what a kubelet sends, with status 200, in place of a log that it has dropped.
-const logGone = "unable to retrieve container logs for "
-
-// tailBuffer keeps at least the last result's worth of what is written to it.
-type tailBuffer []byte
-
-func (t *tailBuffer) Write(p []byte) (int, error) {
-	const keep = wrapper.MaxOutput + len("\n")
-	if *t = append(*t, p...); len(*t) > 2*keep {
-		*t = append((*t)[:0], (*t)[len(*t)-keep:]...)
-	}
-	return len(p), nil
-}
-
-func (e *Executor) readLog(ctx context.Context, state *podstate.State, options *corev1.PodLogOptions, read func(io.Reader) error) error {
-	log, err := e.client.CoreV1().Pods(state.Run.Namespace).GetLogs(state.Pod.Name, options).Stream(ctx)
-	if err == nil {
-		defer log.Close()
-		if err = read(log); errors.Is(err, wrapper.ErrDamaged) {
-			return err
-		}
-	}
-	return apierror.Classify(err, "get", "pods/log")
 }

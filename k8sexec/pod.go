@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/settle/settle/engine"
 	"github.com/settle/settle/internal/apierror"
@@ -74,8 +73,8 @@ type repositoryKey struct {
 	ref       workflow.ArtifactRepositoryRef
 }
 
-// repository returns the run's artifact repository, or nil if none can be had. Every task asks,
-// because a repository can turn on archiveLogs, and so a missing one is not an error here.
+// repository returns the run's artifact repository, or nil if it names none and no default can be
+// had. Every task asks, because a repository can turn on archiveLogs.
 func (e *Executor) repository(ctx context.Context, run *engine.Run) (*artifact.Repository, error) {
 	key, explicit := repositoryOf(run)
 	if !explicit && e.config.Artifacts != nil {
@@ -83,7 +82,7 @@ func (e *Executor) repository(ctx context.Context, run *engine.Run) (*artifact.R
 	}
 	return e.repositories.get(ctx, key, func() (*artifact.Repository, error) {
 		repository, err := e.readRepository(ctx, key)
-		if err != nil && !apierror.Transient(err) {
+		if err != nil && !explicit && !apierror.Transient(err) {
 			return nil, nil
 		}
 		return repository, err
@@ -95,11 +94,11 @@ func (e *Executor) requireRepository(ctx context.Context, run *engine.Run, known
 	if known != nil {
 		return known, nil
 	}
-	key, explicit := repositoryOf(run)
+	key, _ := repositoryOf(run)
 	repository, err := e.readRepository(ctx, key)
 	if err == nil {
 		e.repositories.forget(key)
-	} else if !explicit && !apierror.Transient(err) {
+	} else if !apierror.Transient(err) {
 		err = fmt.Errorf("%w: %w", artifact.ErrNoRepository, err)
 	}
 	return repository, err
@@ -114,10 +113,9 @@ func repositoryOf(run *engine.Run) (key repositoryKey, explicit bool) {
 }
 
 func (e *Executor) readRepository(ctx context.Context, key repositoryKey) (*artifact.Repository, error) {
-	name := cmp.Or(key.ref.ConfigMap, artifact.ConfigMap)
-	configMap, err := e.client.CoreV1().ConfigMaps(key.namespace).Get(ctx, name, metav1.GetOptions{})
+	configMap, err := getConfigMap(ctx, e.client, engine.Key{Namespace: key.namespace, Name: cmp.Or(key.ref.ConfigMap, artifact.ConfigMap)})
 	if err != nil {
-		return nil, apierror.Classify(err, "get", "configmaps")
+		return nil, err
 	}
 	return artifact.FromConfigMap(configMap, key.ref.Key)
 }

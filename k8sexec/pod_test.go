@@ -5,6 +5,8 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -143,6 +145,41 @@ func TestCheckRefusesByName(t *testing.T) {
 			assert.ErrorContains(t, err, want, template)
 		}
 	}
+}
+
+func TestCheckRefusesAConfigThatCannotWork(t *testing.T) {
+	for want, config := range map[string]k8sexec.Config{
+		"negative":  {Timeouts: k8sexec.Timeouts{Schedule: -1}},
+		"S3.Bucket": {Artifacts: &k8sexec.ArtifactRepository{S3: workflow.S3Artifact{Endpoint: "s3.example"}}},
+		"KeyFormat": {Artifacts: &k8sexec.ArtifactRepository{S3: workflow.S3Artifact{Bucket: "b", Key: "k"}}},
+	} {
+		assert.ErrorContains(t, k8sexec.New(nil, config).Check(nil, decodeYAML[workflow.Template](t, `container: {image: i}`)), want)
+	}
+}
+
+// The repository may ask for archiveLogs, so it matters to a task without artifacts too.
+func TestARepositoryThatIsNamedMustExist(t *testing.T) {
+	for ref, want := range map[string]string{"absent": `configmaps "absent" not found`, "a/b": `no object can be named "a/b"`} {
+		_, err := buildPod(t, k8sexec.Config{}, `artifactRepositoryRef: {configMap: `+ref+`}`, `container: {image: i}`)
+		assert.ErrorContains(t, err, want)
+		assert.NotErrorAs(t, err, new(*engine.WaitError))
+	}
+}
+
+func TestALookupThatIsCalledOffFailsNoOtherAttempt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		executor := k8sexec.New(kubefake.NewClientset(), k8sexec.Config{LookupEntrypoint: func(ctx context.Context, _ string) (_, _ []string, _ error) {
+			<-ctx.Done()
+			return nil, nil, ctx.Err()
+		}})
+		attempt := podAttempt(t, podRun(t, "ns", `{}`), "task", fileOutput+`container: {image: i}`)
+		brief, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		go executor.Pod(brief, attempt) //nolint:errcheck // Only the attempt that waits for its answer is of interest.
+		synctest.Wait()
+		_, err := executor.Pod(t.Context(), attempt)
+		assert.ErrorAs(t, err, new(*engine.WaitError))
+	})
 }
 
 func TestEntrypointsFollowTheRuntimesRules(t *testing.T) {

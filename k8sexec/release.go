@@ -75,8 +75,10 @@ func (e *Executor) releasePods(ctx context.Context, release engine.Release) erro
 	}
 	errs := []error{err}
 	for _, state := range all {
+		e.cache.Forget(state.Identity)
+		e.lingering.Delete(state.Identity)
 		selected, err := gc.selects(state)
-		switch e.cache.Forget(state.Identity); {
+		switch {
 		case state.Generation > release.Run.Generation && !release.Purge: // The run was retried meanwhile.
 		case release.Purge || selected && gc.covers(state.Report.Phase):
 			err = e.purge(ctx, state)

@@ -33,7 +33,7 @@ func (e *Executor) prepare(ctx context.Context, run *engine.Run) error {
 	if spec == nil || len(spec.VolumeClaimTemplates) == 0 && spec.PodDisruptionBudget == nil {
 		return nil
 	}
-	_, err := e.prepared.get(ctx, podstate.Identity{RunID: run.ID, Generation: run.Generation}, func() (done struct{}, err error) {
+	_, err := e.prepared.get(ctx, generationOf(run), func() (done struct{}, err error) {
 		for _, template := range spec.VolumeClaimTemplates {
 			if err := ensure(ctx, run, claims, e.client.CoreV1().PersistentVolumeClaims(run.Namespace), claimFor(run, &template), e.discardClaim); err != nil {
 				return done, err
@@ -45,6 +45,10 @@ func (e *Executor) prepare(ctx context.Context, run *engine.Run) error {
 		return done, err
 	})
 	return err
+}
+
+func generationOf(run *engine.Run) podstate.Identity {
+	return podstate.Identity{Run: run.Key, RunID: run.ID, Generation: run.Generation}
 }
 
 func claimFor(run *engine.Run, template *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
@@ -97,7 +101,7 @@ func ensure[T metav1.Object](ctx context.Context, run *engine.Run, resource stri
 // releaseShared deletes an ended run's disruption budget and, if they are due, its claims.
 func (e *Executor) releaseShared(ctx context.Context, release engine.Release) error {
 	run := release.Run
-	e.prepared.forget(podstate.Identity{RunID: run.ID, Generation: run.Generation})
+	e.prepared.forget(generationOf(run))
 	spec := run.Spec
 	if spec == nil { // Only a search can tell what there is.
 		if !release.Purge {

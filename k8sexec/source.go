@@ -58,10 +58,14 @@ func (s source) Template(ctx context.Context, namespace string, ref workflow.Res
 }
 
 func (s source) ConfigMap(ctx context.Context, key engine.Key) (*corev1.ConfigMap, error) {
+	return getConfigMap(ctx, s.client, key)
+}
+
+func getConfigMap(ctx context.Context, client kubernetes.Interface, key engine.Key) (*corev1.ConfigMap, error) {
 	if err := checkObjectName(key.Name); err != nil {
 		return nil, err
 	}
-	configMap, err := s.client.CoreV1().ConfigMaps(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+	configMap, err := client.CoreV1().ConfigMaps(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
 	if err != nil {
 		return nil, lookupError(err, "configmaps")
 	}

@@ -6,11 +6,9 @@ import (
 	"slices"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/settle/settle/engine"
 	"github.com/settle/settle/internal/apierror"
@@ -61,6 +59,8 @@ func (e *Executor) startResource(ctx context.Context, attempt *engine.Attempt) e
 // create also caches the answer, so that observing a new pod needs no request.
 func (e *Executor) create(ctx context.Context, pod *corev1.Pod) error {
 	asked := time.Now()
+	// A server writes its own. Client-go's fake clientset writes none, and every bound counts from it.
+	pod.CreationTimestamp = metav1.NewTime(asked)
 	var state *podstate.State
 	if e.config.Jobs {
 		job, err := e.client.BatchV1().Jobs(pod.Namespace).Create(ctx, jobFor(pod), metav1.CreateOptions{})
@@ -79,18 +79,6 @@ func (e *Executor) create(ctx context.Context, pod *corev1.Pod) error {
 		e.cache.Put(state, asked)
 	}
 	return nil
-}
-
-// jobFor returns a Job that runs the pod once. Retries are the workflow's.
-func jobFor(pod *corev1.Pod) *batchv1.Job {
-	job := &batchv1.Job{ObjectMeta: *pod.ObjectMeta.DeepCopy()}
-	job.Name = podinfo.ShortName(pod.Name)
-	pod.Labels[podinfo.LabelJob] = job.Name
-	job.Spec = batchv1.JobSpec{
-		BackoffLimit: ptr.To[int32](0),
-		Template:     corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels, Annotations: pod.Annotations}, Spec: pod.Spec},
-	}
-	return job
 }
 
 // adopt looks at what has the attempt's name, after a create was refused.

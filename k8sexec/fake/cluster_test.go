@@ -192,6 +192,45 @@ func TestResourceTemplates(t *testing.T) {
 	})
 }
 
+func TestFlagsNameKindsAsOnAServer(t *testing.T) {
+	for _, c := range []struct{ manifest, flag string }{
+		{"apiVersion: example.com/v1, kind: Database", "database"},
+		{"apiVersion: example.com/v1, kind: Database", "databases.example.com"},
+		{"apiVersion: apps/v1, kind: Deployment", "deployment"},
+		{"apiVersion: networking.k8s.io/v1, kind: Ingress", "ing"},
+		{"apiVersion: v1, kind: ConfigMap", "cm"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			status := run(t, fake.NewCluster(fake.Config{}), k8sexec.Config{}, `
+  - {name: main, steps: [[{name: create, template: create}], [{name: get, template: get}]]}
+  - {name: create, resource: {action: create, manifest: "{`+c.manifest+`, metadata: {name: a}}"}}
+  - {name: get, resource: {action: get, flags: [`+c.flag+`, a]}}`)
+			assert.Equal(t, workflow.Succeeded, status.Phase, "%s: %s", c.flag, status.Task("get").Message)
+		})
+	}
+}
+
+func TestAQueueThatMovesNeverTimesOut(t *testing.T) {
+	for _, jobs := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			status := run(t, fake.NewCluster(fake.Config{PodQuota: 1, Duration: 20 * time.Minute}), k8sexec.Config{Jobs: jobs}, `
+  - {name: main, steps: [[{name: each, template: work, withSequence: {count: 6}}]]}
+  - {name: work, container: {image: busybox}}`)
+			assert.Equal(t, workflow.Succeeded, status.Phase, "jobs=%t: %s", jobs, status.Message)
+		})
+	}
+}
+
+func TestAJobBehindAQueueThatStandsTimesOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		status := run(t, fake.NewCluster(fake.Config{PodQuota: 1, Duration: 2 * time.Hour}), k8sexec.Config{Jobs: true}, `
+  - {name: main, steps: [[{name: each, template: work, withSequence: {count: 2}}]]}
+  - {name: work, container: {image: busybox}}`)
+		assert.Equal(t, workflow.Failed, status.Phase)
+		assert.Contains(t, status.Settle.RootCause.Message, "the Job has not created its pod")
+	})
+}
+
 func TestVerifyNamesScriptsThatDoNotFit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := fake.NewCluster(fake.Config{})
@@ -202,6 +241,15 @@ func TestVerifyNamesScriptsThatDoNotFit(t *testing.T) {
 		assert.EqualError(t, cluster.Verify(), `the outcome for template main gives the undeclared output "typo": the template's parameters are ["p"]
 the outcome for task gone, attempt 1 was never used`)
 	})
+	for want, outcome := range map[string]fake.Outcome{"use ExitCodes": {ExitCode: 1}, "stores no artifact": {Fate: fake.UploadFails}} {
+		synctest.Test(t, func(t *testing.T) {
+			cluster := fake.NewCluster(fake.Config{})
+			cluster.On(fake.Workflow(), outcome)
+			_, err := newEngine(t, cluster.Client(), k8sexec.Config{}).Run(t.Context(), parse(t, " [{name: main, containerSet: {containers: [{name: a, image: i}]}}]"))
+			require.NoError(t, err)
+			assert.ErrorContains(t, cluster.Verify(), want)
+		})
+	}
 }
 
 func TestAWatchNeitherOverflowsNorMissesWhatFollowsAList(t *testing.T) {
@@ -231,19 +279,44 @@ func TestAWatchNeitherOverflowsNorMissesWhatFollowsAList(t *testing.T) {
 }
 
 func TestAPlainFakeClientsetWorksToo(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		client := clientfake.NewClientset()
-		pods := client.CoreV1().Pods("default")
-		time.AfterFunc(time.Minute, func() {
-			pod, err := pods.Get(t.Context(), "w", metav1.GetOptions{})
-			if assert.NoError(t, err) {
-				pod.Status.Phase = corev1.PodSucceeded
-				_, err = pods.UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})
-				assert.NoError(t, err)
-			}
+	main := func(state corev1.ContainerState) []corev1.ContainerStatus {
+		return []corev1.ContainerStatus{{Name: "main", State: state}}
+	}
+	waiting := func(reason string) corev1.PodStatus {
+		return corev1.PodStatus{Phase: corev1.PodPending, ContainerStatuses: main(corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}})}
+	}
+	for _, c := range []struct {
+		status  corev1.PodStatus
+		phase   workflow.Phase
+		message string
+		after   time.Duration
+	}{
+		{corev1.PodStatus{Phase: corev1.PodSucceeded}, workflow.Succeeded, "", time.Minute},
+		{corev1.PodStatus{Phase: corev1.PodFailed, Reason: "Evicted"}, workflow.Failed, "Evicted", time.Minute},
+		{corev1.PodStatus{Phase: corev1.PodFailed, ContainerStatuses: main(corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 3}})},
+			workflow.Failed, "exit code 3", time.Minute},
+		{waiting("InvalidImageName"), workflow.Failed, "InvalidImageName", time.Minute},
+		{waiting("ImagePullBackOff"), workflow.Failed, "ImagePullBackOff", 5 * time.Minute},
+		{corev1.PodStatus{Phase: corev1.PodPending}, workflow.Failed, "not scheduled", time.Hour},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Hour)
+			defer cancel()
+			client := clientfake.NewClientset()
+			pods := client.CoreV1().Pods("default")
+			time.AfterFunc(time.Minute, func() {
+				pod, err := pods.Get(ctx, "w", metav1.GetOptions{})
+				if assert.NoError(t, err) {
+					pod.Status = c.status
+					_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+					assert.NoError(t, err)
+				}
+			})
+			done, err := newEngine(t, client, k8sexec.Config{}).Run(ctx, parse(t, " [{name: main, container: {image: busybox}}]"))
+			require.NoError(t, err, c.message)
+			assert.Equal(t, c.phase, done.Status.Phase, done.Status.Message)
+			assert.Contains(t, done.Status.Message, c.message)
+			assert.WithinDuration(t, done.Status.StartedAt.Add(c.after), done.Status.FinishedAt.Time, 5*time.Second, c.message)
 		})
-		done, err := newEngine(t, client, k8sexec.Config{}).Run(t.Context(), parse(t, " [{name: main, container: {image: busybox}}]"))
-		require.NoError(t, err)
-		assert.Equal(t, workflow.Succeeded, done.Status.Phase, done.Status.Message)
-	})
+	}
 }

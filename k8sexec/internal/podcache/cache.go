@@ -111,22 +111,23 @@ func (c *Cache) event(state *podstate.State) {
 	if (!known || old.dismisses(state)) && state.Deleting { // It was released, most likely.
 		delete(c.entries, state.Identity)
 		c.mu.Unlock()
-		c.wake(engine.Change{Run: state.Run, NodeID: state.NodeID})
+		c.Wake(state)
 		return
 	}
 	state = c.store(state)
 	c.mu.Unlock()
 	if !known || old.state.Pod != state.Pod || !reflect.DeepEqual(&old.state.Report, &state.Report) {
-		c.wake(engine.Change{Run: state.Run, NodeID: state.NodeID})
+		c.Wake(state)
 	}
 }
 
-func (c *Cache) wake(change engine.Change) {
+// Wake tells those who watch to observe the attempt.
+func (c *Cache) Wake(state *podstate.State) {
 	c.mu.Lock()
 	wakers := slices.Collect(maps.Keys(c.wakers))
 	c.mu.Unlock()
 	for _, wake := range wakers {
-		(*wake)(change)
+		(*wake)(engine.Change{Run: state.Run, NodeID: state.NodeID})
 	}
 }
 

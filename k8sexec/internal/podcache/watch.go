@@ -153,7 +153,7 @@ func (s *sink) Replace(objects []any, _ string) error {
 		_ = s.Update(object)
 	}
 	for _, state := range s.cache.dropOlder(s.listed, func(state *podstate.State) bool { return !state.Ended() }) {
-		s.cache.wake(engine.Change{Run: state.Run, NodeID: state.NodeID})
+		s.cache.Wake(state)
 	}
 	return nil
 }

@@ -25,8 +25,10 @@ type Bounds struct {
 	Schedule, Start, Fault, NodeLost time.Duration
 }
 
-// Identity tells an attempt from all others.
+// Identity tells an attempt from all others. The run's ID alone would not: a restored backup has it
+// too, and anyone can write it on a pod in a namespace of their own.
 type Identity struct {
+	Run        engine.Key
 	RunID      string
 	Generation int
 	NodeID     string
@@ -34,7 +36,7 @@ type Identity struct {
 
 // IdentityOf returns the attempt's identity.
 func IdentityOf(attempt *engine.Attempt) Identity {
-	return Identity{attempt.Run.ID, attempt.Run.Generation, attempt.NodeID}
+	return Identity{attempt.Run.Key, attempt.Run.ID, attempt.Run.Generation, attempt.NodeID}
 }
 
 // Object names a pod or a Job, and no later one of the same name.
@@ -46,7 +48,6 @@ type Object struct {
 // State is all that is kept of a pod. It is not changed once it is shared.
 type State struct {
 	Identity
-	Run engine.Key
 	// Pod has no name while a Job has no pod, and Job has none for a bare pod.
 	Pod, Job Object
 	Labels   map[string]string
@@ -57,6 +58,8 @@ type State struct {
 	Deleting bool
 	// Unexplained says that the pod has not started, and that only its events can say why.
 	Unexplained bool
+	// Queued says that a Job has no pod, and that a refusal for good would have shown in its events.
+	Queued bool
 	// Lingering says that the attempt has ended, and that a container which is not the template's
 	// keeps its pod running.
 	Lingering bool
@@ -77,6 +80,11 @@ type Collection struct {
 	Uploaded []workflow.Artifact
 	// Culprit is the container that the failure's message is about.
 	Culprit string
+}
+
+// InLog reports whether any of the outputs must be read from a log.
+func (c *Collection) InLog() bool {
+	return c != nil && (c.LogIsResult || slices.ContainsFunc(c.Headers, func(h Header) bool { return h.LogLines() > 0 }))
 }
 
 // Header is the start of one container's report.
@@ -138,8 +146,7 @@ func Read(pod *corev1.Pod, bounds Bounds, now time.Time) *State {
 func newState(object metav1.Object, info podinfo.Info) *State {
 	run := podinfo.RunOf(object)
 	return &State{
-		Identity: Identity{run.ID, info.Generation, info.NodeID},
-		Run:      run.Key, Labels: object.GetLabels(),
+		Identity: Identity{run.Key, run.ID, info.Generation, info.NodeID}, Labels: object.GetLabels(),
 		Created: object.GetCreationTimestamp().Time, Deleting: object.GetDeletionTimestamp() != nil,
 		Report: taskresult.Report{NodeID: info.NodeID},
 	}
