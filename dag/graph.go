@@ -16,18 +16,15 @@ type Task struct {
 	Needs []string
 }
 
-// Graph is an immutable set of tasks with no cycle. The slices that it returns are its own.
+// Graph is an immutable set of tasks with no cycle. It is safe to share, so do not change the
+// slices that it returns.
 type Graph struct {
 	index      map[string]int
 	needs      [][]int
 	dependents [][]int
 	order      []int
-	spans      []span
+	landmarks  []landmark
 }
-
-// span places a task in a depth-first walk along dependents. Every descendant leaves before it,
-// and any task that enters and leaves within its span is a descendant.
-type span struct{ enter, leave int }
 
 // CycleError is a circle of dependencies. Each task in Path needs the next, and the last is the first.
 type CycleError struct {
@@ -69,7 +66,7 @@ func New(tasks []Task) (*Graph, error) {
 	if stuck := g.sort(); len(g.order) < len(tasks) {
 		return nil, g.cycle(tasks, stuck)
 	}
-	g.number()
+	g.survey()
 	return g, nil
 }
 
@@ -113,33 +110,6 @@ func (g *Graph) cycle(tasks []Task, stuck *Progress) error {
 	}
 }
 
-func (g *Graph) number() {
-	type frame struct{ task, next int }
-	g.spans = make([]span, len(g.order))
-	clock := 0
-	var stack []frame
-	enter := func(task int) {
-		if g.spans[task].enter == 0 {
-			clock++
-			g.spans[task].enter = clock
-			stack = append(stack, frame{task: task})
-		}
-	}
-	for _, root := range g.order {
-		for enter(root); len(stack) > 0; {
-			top := &stack[len(stack)-1]
-			if top.next < len(g.dependents[top.task]) {
-				top.next++
-				enter(g.dependents[top.task][top.next-1])
-				continue
-			}
-			clock++
-			g.spans[top.task].leave = clock
-			stack = stack[:len(stack)-1]
-		}
-	}
-}
-
 // Index returns the number of the named task.
 func (g *Graph) Index(name string) (int, bool) {
 	i, ok := g.index[name]
@@ -154,25 +124,3 @@ func (g *Graph) Dependents(task int) []int { return g.dependents[task] }
 
 // Order returns all tasks, each after those that it needs.
 func (g *Graph) Order() []int { return g.order }
-
-// IsAncestor reports whether task needs ancestor, directly or through others.
-func (g *Graph) IsAncestor(ancestor, task int) bool {
-	if _, direct := slices.BinarySearch(g.dependents[ancestor], task); direct || ancestor == task {
-		return direct
-	}
-	within := g.spans[ancestor]
-	seen := map[int]bool{}
-	for stack := []int{task}; len(stack) > 0; {
-		at := stack[len(stack)-1]
-		stack = stack[:len(stack)-1]
-		if seen[at] || g.spans[at].leave > within.leave {
-			continue
-		}
-		if g.spans[at].enter >= within.enter {
-			return true
-		}
-		seen[at] = true
-		stack = append(stack, g.needs[at]...)
-	}
-	return false
-}

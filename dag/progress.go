@@ -17,7 +17,7 @@ func (g *Graph) Start(targets ...int) (*Progress, []int) {
 	p := &Progress{
 		graph:    g,
 		unmet:    make([]int, len(g.needs)),
-		wanted:   g.ancestry(targets),
+		wanted:   g.withAncestors(targets),
 		finished: make([]bool, len(g.needs)),
 	}
 	var ready []int
@@ -33,7 +33,7 @@ func (g *Graph) Start(targets ...int) (*Progress, []int) {
 	return p, ready
 }
 
-func (g *Graph) ancestry(targets []int) []bool {
+func (g *Graph) withAncestors(targets []int) []bool {
 	wanted := slices.Repeat([]bool{len(targets) == 0}, len(g.needs))
 	for stack := slices.Clone(targets); len(stack) > 0; {
 		task := stack[len(stack)-1]
