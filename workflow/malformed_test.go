@@ -82,3 +82,15 @@ func TestFieldsWorkWithKubernetesHelpers(t *testing.T) {
 	require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructured(object, &back))
 	assert.True(t, equality.Semantic.DeepEqual(p, back))
 }
+
+func TestAMalformedTemplateCannotBeCalled(t *testing.T) {
+	fromCluster := &workflow.WorkflowTemplate{}
+	require.NoError(t, json.Unmarshal([]byte(`{"metadata":{"name":"lib"},"spec":{"templates":[
+		{"name":"inner","container":{"image":"i"},"retryStratgy":{"limit":2}}]}}`), fromCluster))
+	const want = `spec.templates[0].retryStratgy: unknown field "retryStratgy"; did you mean "retryStrategy"? (in WorkflowTemplate "lib")`
+	for _, text := range []string{calling("{name: lib, template: inner}"), document("workflowTemplateRef: {name: lib}")} {
+		assert.EqualError(t, workflow.Validate(parse(t, text), lookupIn(fromCluster)), want)
+	}
+	_, err := workflow.ResolveRef(workflow.TemplateRef{Name: "lib", Template: "inner"}, &workflow.Spec{}, lookupIn(fromCluster))
+	assert.EqualError(t, err, want)
+}

@@ -82,6 +82,8 @@ type resource struct {
 	queued int
 	// podMetadata is what its spec adds to its templates when another workflow calls them.
 	podMetadata *Metadata
+	// malformed is set if its spec could not be read, which has been reported.
+	malformed bool
 }
 
 // entry is a template and where it was written.
@@ -148,8 +150,11 @@ func (v *validator) resource(ref ResourceRef, at place) *resource {
 	if t == nil {
 		return nil
 	}
+	spec := place{origin: t.origin, label: ref.label()}.key("spec")
 	r := &resource{ref: ref, byName: map[string]*entry{}, podMetadata: t.Spec.PodMetadata}
-	r.add(t.Spec.Templates, place{origin: t.origin, label: ref.label()}.key("spec"))
+	if r.malformed = !v.wellFormed(&t.Spec, spec); !r.malformed {
+		r.add(t.Spec.Templates, spec)
+	}
 	v.resources[ref] = r
 	return r
 }
@@ -163,6 +168,7 @@ func (v *validator) find(r *resource, name string, at place) *entry {
 		return nil
 	case e != nil:
 		v.prepare(e)
+	case r.malformed:
 	case r.ref.Name != "":
 		v.errorf(at, "%s has no template %s%s", r.ref.label(), quote(name), v.hint(name, maps.Keys(r.byName)))
 	case !v.baseMissing:
