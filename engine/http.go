@@ -51,12 +51,8 @@ func (c httpCaller) check(template *workflow.Template) error {
 			problems = append(problems, errors.New(message))
 		}
 	}
-	refuse(spec.InsecureSkipVerify, "http.insecureSkipVerify is not supported: the program's HTTP client decides whom to trust")
 	refuse(spec.Body != "" && spec.BodyFrom != nil, "http.body and http.bodyFrom exclude each other")
 	refuse(spec.TimeoutSeconds != nil && *spec.TimeoutSeconds <= 0, "http.timeoutSeconds must be positive")
-	for i, header := range spec.Headers {
-		refuse(header.ValueFrom != nil, fmt.Sprintf("http.headers[%d].valueFrom is not supported: the engine reads no Secrets", i))
-	}
 	if !strings.Contains(spec.URL, "{{") {
 		problems = append(problems, httpCheckURL(spec.URL))
 	}

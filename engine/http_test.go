@@ -141,10 +141,10 @@ func TestHTTPCheck(t *testing.T) {
 	r := newHTTPExecutor(&http.Client{}, nil)
 	assert.NoError(t, r.Check(nil, httpAttempt(workflow.HTTP{URL: "{{item}}", SuccessCondition: "response.statusCode == {{item}}"}).Template))
 	err := r.Check(nil, httpAttempt(workflow.HTTP{
-		URL: "localhost", InsecureSkipVerify: true, Body: "a", BodyFrom: &workflow.HTTPBody{}, TimeoutSeconds: new(int64(0)),
-		SuccessCondition: "(", Headers: []workflow.HTTPHeader{{Name: "A", ValueFrom: &workflow.HTTPHeaderSource{}}},
+		URL: "localhost", Body: "a", BodyFrom: &workflow.HTTPBody{}, TimeoutSeconds: new(int64(0)),
+		SuccessCondition: "(",
 	}).Template)
-	for field := range strings.FieldsSeq("url insecureSkipVerify bodyFrom timeoutSeconds successCondition headers[0].valueFrom") {
+	for field := range strings.FieldsSeq("url bodyFrom timeoutSeconds successCondition") {
 		assert.ErrorContains(t, err, "http."+field)
 	}
 }

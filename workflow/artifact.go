@@ -69,6 +69,7 @@ type Archive struct {
 
 // TarArchive is a gzipped tar.
 type TarArchive struct {
+	// CompressionLevel is gzip's: 0 is none, and 9 the most.
 	CompressionLevel *int32 `json:"compressionLevel,omitempty"`
 }
 

@@ -21,7 +21,7 @@ func documented(t *testing.T, section string, typeColumn, fieldColumn int) []str
 	require.NoError(t, err)
 	_, text, found := strings.Cut(string(page), "\n## "+section+"\n")
 	require.True(t, found, section)
-	text, _, _ = strings.Cut(text, "\n## ")
+	text, _, _ = strings.Cut(text, "\n##")
 	var pairs []string
 	for line := range strings.Lines(text) {
 		if cells := strings.Split(line, "|")[1:]; len(cells) > 2 {

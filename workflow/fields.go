@@ -30,7 +30,7 @@ func decodingRules() map[reflect.Type]document.Rule {
 	maps.Copy(artifact, stores)
 	return map[reflect.Type]document.Rule{
 		reflect.TypeFor[Spec](): {
-			Rewrite: func(n *document.Node) *document.Node { return n },
+			ByField: true,
 			Refused: map[string]string{
 				"executor":        noExecutor,
 				"executorPlugins": "executor plugins do not run; a plugin template calls a Go function",
@@ -53,6 +53,9 @@ func decodingRules() map[reflect.Type]document.Rule {
 		}},
 		reflect.TypeFor[HTTPArtifact](): {Refused: map[string]string{
 			"auth": "downloads do not log in; send an Authorization header",
+		}},
+		reflect.TypeFor[HTTP](): {Refused: map[string]string{
+			"insecureSkipVerify": "the program's HTTP client decides whom to trust",
 		}},
 		reflect.TypeFor[Mutex]():           {Refused: map[string]string{"database": noDatabase}},
 		reflect.TypeFor[Semaphore]():       {Refused: map[string]string{"database": noDatabase}},

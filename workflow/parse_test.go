@@ -144,6 +144,8 @@ func TestParseNamesTheCause(t *testing.T) {
 		clean + "  podResources: {limits: {cpu: a}}": "spec.podResources.limits.cpu: ",
 		clean + "  retryStrategy: {limit: 1.5}":      `spec.retryStrategy.limit: must be a whole number`,
 
+		clean + "  - {name: c, http: {insecureSkipVerify: true}}": `Settle refuses the field "insecureSkipVerify"`,
+
 		strings.Replace(cleanAsJSON, `"source": true`, `"src": 1`, 1): `line 5: spec.templates[1].script.src: unknown field "src"`,
 	} {
 		_, err := workflow.Parse([]byte(text))

@@ -144,7 +144,6 @@ type HTTP struct {
 	SuccessCondition   string       `json:"successCondition,omitempty"`
 	Body               string       `json:"body,omitempty"`
 	BodyFrom           *HTTPBody    `json:"bodyFrom,omitempty"`
-	InsecureSkipVerify bool         `json:"insecureSkipVerify,omitempty"`
 }
 
 // HTTPHeader is one request header.
@@ -154,7 +153,8 @@ type HTTPHeader struct {
 	ValueFrom *HTTPHeaderSource `json:"valueFrom,omitempty"`
 }
 
-// HTTPHeaderSource takes a header's value from a Secret.
+// HTTPHeaderSource takes a header's value from a Secret. It is for an [HTTPArtifact] only, which a
+// pod downloads: the engine reads no Secrets.
 type HTTPHeaderSource struct {
 	SecretKeyRef *corev1.SecretKeySelector `json:"secretKeyRef,omitempty"`
 }

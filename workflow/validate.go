@@ -2,9 +2,7 @@ package workflow
 
 import (
 	"iter"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/settle/settle/workflow/internal/document"
 	"github.com/settle/settle/workflow/internal/suggest"
@@ -49,6 +47,7 @@ type validator struct {
 	// reaching is set while the templates being queued are ones that a run can call.
 	reaching bool
 
+	run        runVariables
 	signatures map[*Template]*signature
 	walker     document.Walker
 	hints      int
@@ -59,6 +58,7 @@ func newValidator(r *report, o Options, m mode) *validator {
 		report: r, options: o, mode: m, open: m == partial,
 		fetched:    map[ResourceRef]*WorkflowTemplate{},
 		resources:  map[ResourceRef]*resource{},
+		run:        runVariables{defined: names{}},
 		signatures: map[*Template]*signature{},
 	}
 }
@@ -97,6 +97,7 @@ func (v *validator) checkWorkflow(wf *Workflow) {
 		v.errorf(v.at.key("entrypoint"), "is required: the name of the template to run")
 	}
 	v.checkSpec(own, wf.dataParameters())
+	v.checkRunVariables(wf)
 }
 
 func (v *validator) checkWorkflowTemplate(t *WorkflowTemplate) {
@@ -190,7 +191,7 @@ func (v *validator) base(spec *Spec, at place) *WorkflowTemplate {
 func (v *validator) checkSpec(own *resource, data names) {
 	spec, at := v.spec, v.at
 	v.checkSpecFields()
-	v.checkArguments(&spec.Arguments, at.key("arguments"), v.mode == runnable && !v.baseMissing)
+	v.checkSpecArguments()
 	v.checkSpecTags(data)
 	v.compareSpec()
 
@@ -217,66 +218,4 @@ func (v *validator) drain() {
 		v.checkTemplate(e.template, e.owner, nil, e.at)
 	}
 	v.queue = nil
-}
-
-func (v *validator) checkAnnotations(annotations map[string]string, at place) {
-	values := map[string]string{AnnotationVerdict: "strict", AnnotationOnFailure: "cancel"}
-	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		want, known := values[key]
-		switch {
-		case known && annotations[key] != want:
-			v.errorf(at.key(key), "must be %q or left out, not %s", want, quote(annotations[key]))
-		case known:
-			v.warnf(at.key(key), "Argo ignores this annotation")
-		case strings.HasPrefix(key, "settle/"):
-			// Settle's other parts write annotations too, so only a near miss is a mistake.
-			if hint := v.hint(key, maps.Keys(values)); hint != "" {
-				v.errorf(at.key(key), "unknown annotation%s", hint)
-			}
-		}
-	}
-}
-
-func (v *validator) checkSpecFields() {
-	spec, at := v.spec, v.at
-	oneOf(v, spec.Shutdown, at.key("shutdown"), ShutdownStop, ShutdownTerminate)
-	notNegative(v, spec.Parallelism, at.key("parallelism"))
-	notNegative(v, spec.ActiveDeadlineSeconds, at.key("activeDeadlineSeconds"))
-	v.checkRetryStrategy(spec.RetryStrategy, scope{}, at.key("retryStrategy"))
-	v.checkSynchronization(spec.Synchronization, at.key("synchronization"))
-	v.checkMetrics(spec.Metrics, at.key("metrics"))
-	v.checkPodSettings(&spec.PodSettings, at)
-	v.checkCleanup()
-	if d := spec.TemplateDefaults; d != nil {
-		v.refuse(at.key("templateDefaults"), "has no default", field{"steps", d.Steps != nil}, field{"plugin", d.Plugin != nil})
-		v.refuse(at.key("templateDefaults", "dag"), "has no default", field{"tasks", d.DAG != nil && len(d.DAG.Tasks) > 0})
-	}
-	if m := spec.WorkflowMetadata; m != nil {
-		v.checkAnnotations(m.Annotations, at.key("workflowMetadata", "annotations"))
-		for _, key := range slices.Sorted(maps.Keys(m.LabelsFrom)) {
-			at := at.key("workflowMetadata", "labelsFrom", key, "expression")
-			v.require(m.LabelsFrom[key].Expression, at)
-			v.checkExpression(m.LabelsFrom[key].Expression, scope{}, at)
-		}
-	}
-	for i, claim := range spec.VolumeClaimTemplates {
-		v.require(claim.Name, at.key("volumeClaimTemplates").index(i).key("metadata", "name"))
-	}
-}
-
-func (v *validator) checkCleanup() {
-	spec, at := v.spec, v.at
-	if ttl := spec.TTLStrategy; ttl != nil {
-		notNegative(v, ttl.SecondsAfterCompletion, at.key("ttlStrategy", "secondsAfterCompletion"))
-		notNegative(v, ttl.SecondsAfterSuccess, at.key("ttlStrategy", "secondsAfterSuccess"))
-		notNegative(v, ttl.SecondsAfterFailure, at.key("ttlStrategy", "secondsAfterFailure"))
-	}
-	if gc := spec.PodGC; gc != nil {
-		oneOf(v, gc.Strategy, at.key("podGC", "strategy"), GCOnPodCompletion, GCOnPodSuccess, GCOnWorkflowCompletion, GCOnWorkflowSuccess)
-		v.checkDuration(gc.DeleteDelayDuration, at.key("podGC", "deleteDelayDuration"))
-		v.checkSelector(gc.LabelSelector, at.key("podGC", "labelSelector"))
-	}
-	if gc := spec.VolumeClaimGC; gc != nil {
-		oneOf(v, gc.Strategy, at.key("volumeClaimGC", "strategy"), GCOnWorkflowCompletion, GCOnWorkflowSuccess)
-	}
 }

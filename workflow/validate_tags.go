@@ -114,6 +114,7 @@ func (v *validator) checkRefs(refs []expression.Ref, s scope, at place) {
 		}
 		switch {
 		case why == "":
+			v.noteRunVariable(ref, s, at)
 			v.compareRef(ref, s, at)
 		case !ref.Expression:
 			v.errorf(at, "failed to resolve {{%.140s}}: %s", ref.Name, why)
@@ -170,31 +171,8 @@ func (v *validator) unknownIn(known names, ref expression.Ref, name, why string)
 	return why + v.hint(name, maps.Keys(known))
 }
 
-var (
-	workflowVariables = names{
-		"name": true, "namespace": true, "uid": true, "mainEntrypoint": true, "serviceAccountName": true,
-		"priority": true, "status": true, "duration": true, "failures": true, "scheduledTime": true,
-		"creationTimestamp": true, "parameters": true, "parameters.json": true, "labels": true, "annotations": true,
-	}
-	// openVariables start names that only a run knows.
-	openVariables = []string{"creationTimestamp.", "labels.", "annotations.", "outputs.parameters.", "outputs.artifacts."}
-	taskVariables = names{
-		"id": true, "status": true, "startedAt": true, "finishedAt": true, "hostNodeName": true, "ip": true, "exitCode": true,
-	}
-)
-
-func (v *validator) unknownGlobal(ref expression.Ref, name string) string {
-	if workflowVariables[name] || slices.ContainsFunc(openVariables, func(p string) bool { return strings.HasPrefix(name+".", p) }) {
-		return ""
-	}
-	parameter, ok := strings.CutPrefix(name, "parameters.")
-	if !ok {
-		return v.unknownIn(workflowVariables, ref, name, "the workflow has no such variable")
-	}
-	if v.open {
-		return ""
-	}
-	return v.unknownIn(v.parameters, ref, parameter, "spec.arguments has no such parameter")
+var taskVariables = names{
+	"id": true, "status": true, "startedAt": true, "finishedAt": true, "hostNodeName": true, "ip": true, "exitCode": true,
 }
 
 func (v *validator) unknownOfTask(ref expression.Ref, s scope) (why string, certain bool) {

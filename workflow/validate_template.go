@@ -97,18 +97,13 @@ func (v *validator) checkHTTP(h *HTTP, at place) {
 	v.require(h.URL, at.key("url"))
 	v.atMostOne(at, field{"body", h.Body != ""}, field{"bodyFrom", h.BodyFrom != nil})
 	notNegative(v, h.TimeoutSeconds, at.key("timeoutSeconds"))
-	v.checkHeaders(h.Headers, at.key("headers"))
-	v.checkExpression(h.SuccessCondition, scope{}, at.key("successCondition"))
-}
-
-func (v *validator) checkHeaders(headers []HTTPHeader, at place) {
-	for i, h := range headers {
-		v.require(h.Name, at.index(i).key("name"))
-		v.atMostOne(at.index(i), field{"value", h.Value != ""}, field{"valueFrom", h.ValueFrom != nil})
-		if h.ValueFrom != nil {
-			v.exactlyOne(at.index(i).key("valueFrom"), field{"secretKeyRef", h.ValueFrom.SecretKeyRef != nil})
-		}
+	for i, header := range h.Headers {
+		at := at.key("headers").index(i)
+		v.require(header.Name, at.key("name"))
+		v.refuse(at, `Settle refuses the field "valueFrom" in an http template: the engine reads no Secrets; `+
+			"pass the value as a parameter, or add the header in the program's HTTP client", field{"valueFrom", header.ValueFrom != nil})
 	}
+	v.checkExpression(h.SuccessCondition, scope{}, at.key("successCondition"))
 }
 
 func (v *validator) checkPlugin(t *Template, at place) {

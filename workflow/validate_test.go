@@ -15,6 +15,7 @@ import (
 const everyScope = `
 entrypoint: main
 onExit: echo
+workflowMetadata: {labels: {x: y}}
 arguments: {parameters: [{name: text, value: "{{workflow.name}}"}]}
 podSpecPatch: '{"hostname": "{{inputs.parameters.text}}"}'
 templateDefaults: {timeout: 1m, parallelism: 2}
@@ -40,13 +41,13 @@ templates:
       inline:
         container: {image: i, args: ["{{tasks.a.outputs.result}} {{item}} {{pod.name}} {{tasks.name}}"]}
     - {name: d, template: steps}
-  outputs: {parameters: [{name: o, valueFrom: {expression: "tasks['a'].outputs.result ?? workflow.parameters.text"}}]}
+  outputs: {parameters: [{name: o, globalName: g, valueFrom: {expression: "tasks['a'].outputs.result ?? workflow.parameters.text"}}]}
 - name: steps
   steps:
   - [{name: first, template: call}]
   - [{name: again, template: steps, when: "{{steps.first.outputs.result}} == more"}]
 - name: call
-  plugin: {f: {in: "{{workflow.parameters.text}} {{workflow.labels.x}} {{workflow.creationTimestamp.Y}}"}}
+  plugin: {f: {in: "{{workflow.parameters.text}} {{workflow.labels.x}} {{workflow.outputs.parameters.g}} {{workflow.labels.workflows.argoproj.io/creator}} {{workflow.creationTimestamp.Y}}"}}
 - name: echo
   inputs: {parameters: [{name: text}], artifacts: [{name: f, path: /f, optional: true}]}
   retryStrategy: {limit: "{{inputs.parameters.text}}", expression: 'asInt(lastRetry.exitCode) > 1'}
@@ -117,6 +118,8 @@ func TestInvalidTasks(t *testing.T) {
 		a + fmt.Sprintf(echo, "{{steps.a.status}}"):                 "the template has no steps",
 		a + fmt.Sprintf(echo, "{{workflow.nmae}}"):                  `did you mean "name"?`,
 		a + fmt.Sprintf(echo, "{{workflow.parameters.p}}"):          "spec.arguments has no such parameter",
+		a + fmt.Sprintf(echo, "{{workflow.outputs.parameters.g}}"): "line 7: spec.templates[0].dag.tasks[1].arguments.parameters[0].value: failed to resolve {{workflow.outputs.parameters.g}}: no output has that globalName",
+		a + fmt.Sprintf(echo, "{{workflow.labels.team}}"): "the workflow's metadata has no such key",
 		a + fmt.Sprintf(echo, "{{=1 +}}"):                           "tasks[1].arguments.parameters[0].value: ",
 	} {
 		assertOneProblem(t, withMain("dag: {tasks: ["+tasks+"]}"), want)
@@ -150,6 +153,11 @@ func TestInvalidTemplates(t *testing.T) {
 		"containerSet: {containers: [{name: a, image: i, dependencies: [a]}]}":                                          "dependency cycle: a -> a",
 		"containerSet: {containers: [{name: a, image: i}]}, inputs: {artifacts: [{name: f, path: /f, optional: true}]}": "needs a container named main",
 
+		"http: {url: u, headers: [{name: A, valueFrom: {secretKeyRef: {name: s, key: k}}}]}": `http.headers[0].valueFrom: Settle refuses the field`,
+		pod + "outputs: {artifacts: [{name: f, path: /f, archive: {tar: {compressionLevel: 10}}}]}": "compressionLevel: must be a level of gzip",
+		pod + "inputs: {parameters: [{name: p, valueFrom: {supplied: {}}}]}": "inputs.parameters.p was not supplied",
+		"plugin: {f: {}}, outputs: {parameters: [{name: o}, {name: p, valueFrom: {default: x}}, {name: q, valueFrom: {path: /q}}]}": "parameters[2].valueFrom.path: is not for an output of plugin",
+
 		pod + "sidecars: [{name: main, image: i}]":                          `another container is named "main"`,
 		pod + "retryStrategy: {retryPolicy: always}":                        `did you mean "Always"?`,
 		pod + "retryStrategy: {limit: -1}":                                  "limit: must not be negative",
@@ -182,6 +190,9 @@ func TestInvalidSpecs(t *testing.T) {
 		runs + "arguments: {parameters: [{name: p, value: c, enum: [a, b]}]}":        `must be one of ["a" "b"], not "c"`,
 		runs + "workflowMetadata: {annotations: {settle/verdict: lax}}":              `annotations["settle/verdict"]: must be "strict"`,
 		runs + "workflowMetadata: {annotations: {settle/onfailure: cancel}}":         `did you mean "settle/on-failure"?`,
+		runs + "arguments: {parameters: [{name: p, valueFrom: {supplied: {}}}]}": `the parameter "p" needs a value`,
+		runs + "shutdown: '{{workflow.name}}'": "shutdown: cannot hold a tag",
+		runs + "podGC: {deleteDelayDuration: '{{workflow.name}}'}": "deleteDelayDuration: cannot hold a tag",
 		runs + "templateDefaults: {plugin: {f: {}}}":                                 "templateDefaults.plugin: has no default",
 	} {
 		assertOneProblem(t, document(spec), want)

@@ -3,6 +3,8 @@ package workflow
 import (
 	"slices"
 	"strings"
+
+	"k8s.io/utils/ptr"
 )
 
 // signature is what a template takes and gives, by the names that tags use.
@@ -20,7 +22,7 @@ func (v *validator) signature(t *Template) *signature {
 	s := &signature{variables: argumentNames(&t.Inputs), outputs: names{}}
 	s.variables["inputs.parameters"] = true
 	for _, p := range t.Inputs.Parameters {
-		if p.Value == nil && p.Default == nil && p.ValueFrom == nil {
+		if p.Value == nil && p.Default == nil && !p.fromConfigMap() {
 			s.required = append(s.required, "inputs.parameters."+p.Name)
 		}
 	}
@@ -98,10 +100,10 @@ func (v *validator) checkArguments(a *Arguments, at place, needValues bool) {
 	for i, p := range a.Parameters {
 		at := at.key("parameters").index(i)
 		v.checkSource(p.ValueFrom, at.key("valueFrom"), "an argument", "configMapKeyRef", "supplied")
-		switch {
-		case p.Value == nil && p.ValueFrom == nil && needValues && p.Default != nil:
+		switch lacking := needValues && p.Value == nil && p.ValueFrom == nil; {
+		case lacking && p.Default != nil:
 			v.errorf(at, "the parameter %s needs a value: an argument's default is never used", quote(p.Name))
-		case p.Value == nil && p.ValueFrom == nil && needValues:
+		case lacking:
 			v.errorf(at, "the parameter %s needs a value", quote(p.Name))
 		case p.Enum != nil && len(p.Enum) == 0:
 			v.errorf(at.key("enum"), "needs at least one value")
@@ -133,7 +135,7 @@ func (v *validator) checkSource(from *ValueFrom, at place, where string, allowed
 	case source == "":
 		v.errorf(at, "needs %s", strings.Join(allowed, " or "))
 	default:
-		v.errorf(at.key(source), "is not for %s, which takes %s", where, strings.TrimSuffix(strings.Join(allowed, " or "), " or "))
+		v.errorf(at.key(source), "is not for %s, which takes %s", where, strings.Join(allowed, " or "))
 	}
 }
 
@@ -160,7 +162,7 @@ func (v *validator) checkArtifactPath(t *Template, a *Artifact, at place) {
 // outputSources lists where the output parameters of each kind of template come from.
 var outputSources = map[string][]string{
 	"container": {"path"}, "script": {"path"}, "containerSet": {"path"},
-	"resource": {"jsonPath", "jqFilter"}, "suspend": {"supplied"}, "plugin": {"supplied", ""},
+	"resource": {"jsonPath", "jqFilter"}, "suspend": {"supplied"}, "plugin": {"supplied"},
 	"steps": {"parameter", "expression"}, "dag": {"parameter", "expression"},
 }
 
@@ -169,37 +171,36 @@ func (v *validator) checkOutputs(t *Template, kind string, s scope, at place) {
 	if kind == "" {
 		return
 	}
-	for i, p := range t.Outputs.Parameters {
-		at := at.key("parameters").index(i)
-		v.checkGlobalName(p.GlobalName, at)
-		if fields := []field{{"value", p.Value != nil}, {"valueFrom", p.ValueFrom != nil}}; t.Plugin != nil {
-			v.atMostOne(at, fields...)
-		} else {
-			v.exactlyOne(at, fields...)
-		}
-		v.checkSource(p.ValueFrom, at.key("valueFrom"), "an output of "+kind, outputSources[kind]...)
-		if p.ValueFrom != nil {
-			v.checkExpression(p.ValueFrom.Expression, s, at.key("valueFrom", "expression"))
-		}
+	for i := range t.Outputs.Parameters {
+		v.checkOutputParameter(&t.Outputs.Parameters[i], kind, s, at.key("parameters").index(i))
 	}
 	for i := range t.Outputs.Artifacts {
-		a, at := &t.Outputs.Artifacts[i], at.key("artifacts").index(i)
-		v.checkGlobalName(a.GlobalName, at)
-		v.checkArtifactPath(t, a, at)
-		v.checkExpression(a.FromExpression, s, at.key("fromExpression"))
-		if !t.hasTasks() {
-			v.refuse(at, "is for an output of steps or a dag", field{"from", a.From != ""}, field{"fromExpression", a.FromExpression != ""})
-			v.refuse(at, "Settle refuses the location http for an output: outputs are kept in S3", field{"http", a.HTTP != nil})
-			v.refuse(at, "is for an input", field{"raw", a.Raw != nil})
-		} else if a.From == "" && a.FromExpression == "" && !a.Located() {
-			v.errorf(at, "needs from or fromExpression")
-		}
+		v.checkOutputArtifact(&t.Outputs.Artifacts[i], s, at.key("artifacts").index(i))
 	}
 }
 
-func (v *validator) checkGlobalName(name string, at place) {
-	if name != "" && !hasTag(name) {
-		v.checkName(name, at.key("globalName"), valueName)
+func (v *validator) checkOutputParameter(p *Parameter, kind string, s scope, at place) {
+	v.publish("outputs.parameters.", p.GlobalName, at)
+	from := ptr.Deref(p.ValueFrom, ValueFrom{})
+	// What a Go function gives needs no source.
+	if kind == "plugin" && p.Value == nil && from == (ValueFrom{Default: from.Default}) {
+		return
+	}
+	v.exactlyOne(at, field{"value", p.Value != nil}, field{"valueFrom", p.ValueFrom != nil})
+	v.checkSource(p.ValueFrom, at.key("valueFrom"), "an output of "+kind, outputSources[kind]...)
+	v.checkExpression(from.Expression, s, at.key("valueFrom", "expression"))
+}
+
+func (v *validator) checkOutputArtifact(a *Artifact, s scope, at place) {
+	v.publish("outputs.artifacts.", a.GlobalName, at)
+	v.checkArtifactPath(s.template, a, at)
+	v.checkExpression(a.FromExpression, s, at.key("fromExpression"))
+	if !s.template.hasTasks() {
+		v.refuse(at, "is for an output of steps or a dag", field{"from", a.From != ""}, field{"fromExpression", a.FromExpression != ""})
+		v.refuse(at, "Settle refuses the location http for an output: outputs are kept in S3", field{"http", a.HTTP != nil})
+		v.refuse(at, "is for an input", field{"raw", a.Raw != nil})
+	} else if a.From == "" && a.FromExpression == "" && !a.Located() {
+		v.errorf(at, "needs from or fromExpression")
 	}
 }
 
@@ -215,5 +216,18 @@ func (v *validator) checkArtifact(a *Artifact, at place) {
 	}
 	if archive := a.Archive; archive != nil {
 		v.atMostOne(at.key("archive"), field{"tar", archive.Tar != nil}, field{"zip", archive.Zip != nil}, field{"none", archive.None != nil})
+		if level := ptr.Deref(archive.Tar, TarArchive{}).CompressionLevel; level != nil && (*level < -2 || *level > 9) {
+			v.errorf(at.key("archive", "tar", "compressionLevel"), "must be a level of gzip, from -2 to 9")
+		}
+	}
+}
+
+func (v *validator) checkHeaders(headers []HTTPHeader, at place) {
+	for i, h := range headers {
+		v.require(h.Name, at.index(i).key("name"))
+		v.atMostOne(at.index(i), field{"value", h.Value != ""}, field{"valueFrom", h.ValueFrom != nil})
+		if h.ValueFrom != nil {
+			v.exactlyOne(at.index(i).key("valueFrom"), field{"secretKeyRef", h.ValueFrom.SecretKeyRef != nil})
+		}
 	}
 }

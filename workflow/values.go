@@ -81,6 +81,10 @@ type Parameter struct {
 	Description string   `json:"description,omitempty"`
 }
 
+func (p *Parameter) fromConfigMap() bool {
+	return p.ValueFrom != nil && p.ValueFrom.ConfigMapKeyRef != nil
+}
+
 // ValueFrom is where a parameter's value comes from. Default stands in when that gives none.
 type ValueFrom struct {
 	Path            string                       `json:"path,omitempty"`

@@ -17,9 +17,10 @@ import (
 type Rule struct {
 	// Refused gives, by key, the reason why a field is known and yet not accepted.
 	Refused map[string]string
-	// Rewrite returns the map to read in place of the one that was written. A type that has it is
-	// read field by field, even if it has its own UnmarshalJSON.
+	// Rewrite returns the map to read in place of the one that was written.
 	Rewrite func(*Node) *Node
+	// ByField reads the type field by field, although it has its own UnmarshalJSON.
+	ByField bool
 }
 
 // Decoder reads the documents of one file.
@@ -90,7 +91,7 @@ func (d *Decoder) decode(n *Node, path *Path, v reflect.Value) {
 		v.Set(reflect.New(v.Type().Elem()))
 		v = v.Elem()
 	}
-	if u, ok := v.Addr().Interface().(json.Unmarshaler); ok && d.rules[v.Type()].Rewrite == nil {
+	if u, ok := v.Addr().Interface().(json.Unmarshaler); ok && !d.rules[v.Type()].ByField {
 		d.decodeItself(n, path, u)
 		return
 	}
