@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -16,10 +15,6 @@ var errNotJSON = errors.New("not JSON")
 // parseJSON reads a stream of JSON values into the trees that YAML would give. The YAML parser
 // itself refuses some valid JSON, such as an escaped emoji.
 func parseJSON(data []byte) ([]*yaml.Node, error) {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	if !utf8.Valid(data) {
-		return nil, errNotJSON
-	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
 	open := []*yaml.Node{{}}
@@ -52,7 +47,7 @@ func jsonNode(token json.Token, line int) *yaml.Node {
 			node.Kind = yaml.MappingNode
 		}
 	case string:
-		node.Tag, node.Value = "!!str", token
+		node.Tag, node.Value, node.Style = "!!str", token, yaml.DoubleQuotedStyle
 	case json.Number:
 		node.Tag, node.Value = "!!float", token.String()
 	case bool:

@@ -28,7 +28,9 @@ func (k Kind) String() string {
 // Node is a value in a document. Aliases share nodes, so a node never changes once it is read.
 type Node struct {
 	Kind Kind
-	Line int
+	// Plain is set for a scalar without quotes.
+	Plain bool
+	Line  int
 	// Text is a scalar as it was written.
 	Text   string
 	Items  []*Node
