@@ -21,7 +21,7 @@ type token struct {
 type form uint8
 
 const (
-	bare      form = iota // a number, a boolean or else a string
+	bare      form = iota // a number, a boolean or else a string; a tag's value may also be in quotes
 	quoted                // a time or else a string
 	bracketed             // a string
 )
@@ -36,17 +36,34 @@ func (o operand) value(s Scope) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if o.form == bare {
-		// Outside quotes an unknown tag can be nothing but a mistake.
-		for _, p := range o.text.parts {
-			if p.name != "" && strings.Contains(text, p.source) {
-				if _, known := s.Lookup(p.name); !known {
-					return nil, unresolved(p.name)
-				}
+	if o.form != bare {
+		return o.form.typed(text), nil
+	}
+	// Outside quotes an unknown tag can be nothing but a mistake.
+	for _, p := range o.text.parts {
+		if p.name != "" && strings.Contains(text, p.source) {
+			if _, known := s.Lookup(p.name); !known {
+				return nil, unresolved(p.name)
 			}
 		}
 	}
-	return o.form.typed(text), nil
+	if inner, ok := unquote(strings.TrimSpace(text)); ok {
+		return quoted.typed(inner), nil
+	}
+	return bare.typed(text), nil
+}
+
+// unquote reads a value that is one quoted string and nothing else, as jq and json.dumps print.
+func unquote(value string) (inner string, ok bool) {
+	if value == "" || !isQuote(rune(value[0])) {
+		return "", false
+	}
+	l := whenLexer{source: value}
+	t, err := l.enclosed(quoted, isQuote)
+	if err != nil || l.at < len(value) {
+		return "", false
+	}
+	return t.operand.text.source, true
 }
 
 func (f form) typed(text string) any {
