@@ -53,6 +53,9 @@ func TestExpressions(t *testing.T) {
 		`jsonpath(inputs.parameters.json, '$.o.*')`:                                `[2,1,3]`,
 		`jsonpath(inputs.parameters.json, '$..age')`:                               `[36,43]`,
 
+		`jsonpath('{"a-b":{"c/d":1} }', '$.a-b.c/d')`:                                       "1",
+		`jsonpath('[{"x-y":"v.a-b","n-":2}]', '$[?@.x-y == "v.a-b" && @.n- > 1.5e-3]..n-')`: "[2]",
+
 		`sprig.b64dec('aGk=')`:                       "hi",
 		`sprig.add(1, retries, 3.0) / 4`:             "1.5",
 		`sprig.trunc(sprig.add(1, 1), item.key)`:     "co",

@@ -8,10 +8,10 @@ import (
 	"math"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/theory/jsonpath"
+	"github.com/theory/jsonpath/registry"
 	"github.com/theory/jsonpath/spec"
 )
 
@@ -20,11 +20,11 @@ func (ev *evaluation) selectJSON(document, path string) (any, error) {
 	if len(path) > maxSource {
 		return nil, errSource
 	}
-	parsed, err := jsonpath.Parse(path)
+	s := selection{ev: ev}
+	parsed, err := s.parser().Parse(bracketNames(path))
 	if err != nil {
 		return nil, err
 	}
-	s := selection{ev: ev}
 	if err := json.Unmarshal([]byte(document), &s.root); err != nil {
 		return nil, fmt.Errorf("%s is not JSON: %w", describe(document), err)
 	}
@@ -49,25 +49,76 @@ func (ev *evaluation) selectJSON(document, path string) (any, error) {
 	return matches[0], nil
 }
 
+// dottedName matches a string, which is to be left alone, or a name after one or two dots.
+var dottedName = regexp.MustCompile(`'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\.\.?[\pL_][\pL\d_/-]*`)
+
+// bracketNames turns $.a-b, which Argo takes and RFC 9535 does not, into $['a-b'].
+func bracketNames(path string) string {
+	return dottedName.ReplaceAllStringFunc(path, func(match string) string {
+		if match[0] != '.' || !strings.ContainsAny(match, "-/") {
+			return match
+		}
+		if name, descends := strings.CutPrefix(match, ".."); descends {
+			return "..['" + name + "']"
+		}
+		return "['" + match[1:] + "']"
+	})
+}
+
 // selection follows a path through one document.
 type selection struct {
 	ev       *evaluation
 	root     any
 	rootSize int
+	// err is the limit that a search ran into, which a filter has no way to return.
+	err error
+}
+
+// parser has metered functions in place of the library's match and search, which also spend
+// milliseconds on a pattern for each value that they test.
+func (s *selection) parser() *jsonpath.Parser {
+	functions := registry.New()
+	for name, format := range map[string]string{"match": `\A(?:%s)\z`, "search": "%s"} {
+		f := functions.Get(name)
+		*f = *spec.Extension(name, spec.FuncLogical, new(*f).Validate, func(args []spec.PathValue) spec.PathValue {
+			text, isText := stringOf(args[0])
+			pattern, isPattern := stringOf(args[1])
+			return spec.Logical(isText && isPattern && s.match(fmt.Sprintf(format, pattern), text))
+		})
+	}
+	return jsonpath.NewParser(jsonpath.WithRegistry(functions))
+}
+
+func stringOf(argument spec.PathValue) (text string, ok bool) {
+	if value := spec.ValueFrom(argument); value != nil {
+		text, ok = value.Value().(string)
+	}
+	return text, ok
+}
+
+// match is false for a pattern that is not valid, as RFC 9535 asks.
+func (s *selection) match(pattern, text string) bool {
+	if s.err != nil {
+		return false
+	}
+	found, err := s.ev.match(pattern, text)
+	if errors.Is(err, ErrLimit) {
+		s.err = err
+	}
+	return found
 }
 
 // step takes one step of a path. Each step can multiply the matches, so each is paid for and measured.
 func (s *selection) step(segment *spec.Segment, from []any) ([]any, error) {
-	filters, err := s.filtersOf(segment)
-	if err != nil {
-		return nil, err
-	}
-	matches, size := []any{}, 0
+	filters, matches, size := filtersOf(segment), []any{}, 0
 	for _, current := range from {
 		if err := s.payAhead(segment, filters, current, 1); err != nil {
 			return nil, err
 		}
 		found := jsonpath.LocatedNodeList(segment.SelectLocated(current, s.root, nil))
+		if s.err != nil {
+			return nil, s.err
+		}
 		if _, isObject := current.(map[string]any); segment.IsDescendant() || isObject && len(segment.Selectors()) == 1 {
 			found.Sort() // An object's members come in no fixed order.
 		}
@@ -110,66 +161,40 @@ func childrenOf(value any) []any {
 // filter bounds the work of a filter selector. The library shows nothing of one but its text.
 type filter struct {
 	length, roots, nested int
-	// factor is how often it may read each byte, and compiling what its patterns cost each time.
-	factor, compiling float64
+	// factor is how often it may read each byte.
+	factor float64
 }
 
-var (
-	stringLiteral  = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
-	errPathPattern = errors.New("the pattern of match or search must be written in the path")
-)
+var stringLiteral = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
-func (s *selection) filtersOf(segment *spec.Segment) (filters []filter, err error) {
+func filtersOf(segment *spec.Segment) (filters []filter) {
 	for _, selector := range segment.Selectors() {
 		if _, ok := selector.(*spec.FilterSelector); ok {
-			f, err := s.measure(selector.String())
-			if err != nil {
-				return nil, err
-			}
-			filters = append(filters, f)
+			filters = append(filters, measure(selector.String()))
 		}
 	}
-	return filters, nil
+	return filters
 }
 
-func (s *selection) measure(text string) (filter, error) {
+func measure(text string) filter {
 	bare := stringLiteral.ReplaceAllString(text, `""`)
 	count := func(part string) int { return strings.Count(bare, part) }
-	patterns, steps, before := 0, 1, s.ev.work
-	for _, at := range stringLiteral.FindAllStringIndex(text, -1) {
-		if strings.HasSuffix(strings.TrimSpace(text[:at[0]]), ",") && strings.HasPrefix(text[at[1]:], ")") {
-			pattern, err := strconv.Unquote(text[at[0]:at[1]])
-			if err != nil {
-				return filter{}, err
-			}
-			n, err := s.ev.chargePattern(pattern)
-			if err != nil {
-				return filter{}, err
-			}
-			patterns, steps = patterns+1, max(steps, n)
-		}
-	}
-	if patterns < count("match(")+count("search(") {
-		return filter{}, errPathPattern
-	}
 	// A union may double what a query selects, and a descent repeat it for each level.
-	repeats := math.Pow(2, float64(count(",")-patterns)) * math.Pow(maxNesting, float64(max(count("..")-1, 0)))
-	return filter{
-		length: len(text), roots: count("$"), nested: count("?") - 1,
-		factor: repeats * float64(steps*(count("@")+count("$"))), compiling: repeats * float64(s.ev.work-before),
-	}, nil
+	unions := count(",") - count("match(") - count("search(")
+	repeats := math.Pow(2, float64(unions)) * math.Pow(maxNesting, float64(max(count("..")-1, 0)))
+	return filter{length: len(text), roots: count("$"), nested: count("?") - 1, factor: repeats * float64(count("@")+count("$"))}
 }
 
-// cost is the most work that testing one value takes.
+// cost is the most work that testing one value takes, less its searches, which pay for themselves.
 func (f filter) cost(size, rootSize int) float64 {
 	if f.roots > 0 {
 		size = rootSize / 4 // Reading is cheap beside building, and most such filters read one member.
 	}
-	work := f.factor*float64(size+f.length) + f.compiling + float64(f.length)
+	work := f.factor*float64(size+f.length) + float64(f.length)
 	if f.nested > 0 {
 		// An inner filter tests each member, and with $ may begin again from the top.
 		members := float64(size/elementSize + 1)
-		work = (work + members*(f.compiling+float64(f.length))) * math.Pow(4*members, float64(min(f.roots, f.nested)))
+		work = (work + members*float64(f.length)) * math.Pow(4*members, float64(min(f.roots, f.nested)))
 	}
 	return work
 }

@@ -23,24 +23,24 @@ func TestSearchesAreMetered(t *testing.T) {
 		`jsonpath('[[[1]]]', '$[?@' + repeat('[0,0,0,0]', 30) + ']')`,
 		`jsonpath(list, '$..[' + repeat('*,', 9999) + '*]')`,
 		`jsonpath(toJson([text]), '$[?search(@, "a{1000}b")]')`,
+		`jsonpath(toJson([[text, 'a{1000}b']]), '$[?match(@[0], @[1])]')`,
 	} {
 		_, err := render("{{="+source+" }}", vars, Plain)
 		assert.ErrorIs(t, err, ErrLimit, source)
 	}
-	_, err := render(`{{=jsonpath(list, '$[?match(@.s, @.s)]')}}`, vars, Plain)
-	assert.ErrorIs(t, err, errPathPattern)
-	_, err = evalComputed("'" + vars["text"][:60_000] + "' =~ 'a{1000}b'")
+	_, err := evalComputed("'" + vars["text"][:60_000] + "' =~ 'a{1000}b'")
 	assert.ErrorIs(t, err, ErrLimit)
 	_, err = ParseExpr(`text matches '('`)
 	assert.ErrorContains(t, err, "missing closing")
 
 	for source, want := range map[string]string{
-		`text matches '^a+$'`:                                  "true",
-		`len(sprig.regexSplit('\\s+', words, -1))`:             "20001",
-		`sprig.regexReplaceAll('x*', 'aé', '-')`:               "-a-é-",
-		`jsonpath(list, '$[?match(@.s, "x.*") && @.n > 1].n')`: "[2]",
-		`jsonpath(list, '$..[?@.n == 2].s')`:                   `["xyz"]`,
-		`jsonpath('{"n":2,"a":[1,2]}', '$.a[?@ == $.n]')`:      "[2]",
+		`text matches '^a+$'`:                                                     "true",
+		`len(sprig.regexSplit('\\s+', words, -1))`:                                "20001",
+		`sprig.regexReplaceAll('x*', 'aé', '-')`:                                  "-a-é-",
+		`jsonpath(list, '$[?match(@.s, "x.*") && @.n > 1].n')`:                    "[2]",
+		`jsonpath('["ab","a","b",1]', '$[?match(@, "a|b") || search(@.x, "(")]')`: `["a","b"]`,
+		`jsonpath(list, '$..[?@.n == 2].s')`:                                      `["xyz"]`,
+		`jsonpath('{"n":2,"a":[1,2]}', '$.a[?@ == $.n]')`:                         "[2]",
 	} {
 		got, err := render("{{="+source+" }}", vars, Plain)
 		require.NoError(t, err, source)
