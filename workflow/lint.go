@@ -1,10 +1,9 @@
 package workflow
 
 import (
-	"slices"
 	"strings"
 
-	"github.com/settle/settle/internal/expression"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 )
 
 // Lint returns the problems of every Workflow and WorkflowTemplate in the bundle, by file and line.
@@ -30,6 +29,7 @@ func lintBundle(r *report, b *Bundle, o Options, m mode) {
 	}
 	lint := func(from origin, check func(*validator)) {
 		v := newValidator(r, o, m)
+		v.compareScalars(from)
 		if check(v); v.lookupErr != nil {
 			r.errorf(place{origin: from}, "%v", v.lookupErr)
 		}
@@ -37,6 +37,7 @@ func lintBundle(r *report, b *Bundle, o Options, m mode) {
 	for _, wf := range b.Workflows {
 		lint(wf.origin, func(v *validator) {
 			v.checkWorkflow(wf)
+			v.checkRunName(wf)
 			v.compareWorkflow(wf)
 		})
 	}
@@ -45,104 +46,50 @@ func lintBundle(r *report, b *Bundle, o Options, m mode) {
 	}
 }
 
-// The limits that Argo has, and Settle does not.
-const (
-	argoNameLength = 63
-	argoListLength = 200
-)
-
-// The compare methods warn of what would behave differently on Argo.
-
-func (v *validator) compareWorkflow(wf *Workflow) {
-	if len(wf.Name) > argoNameLength {
-		v.warnf(place{origin: wf.origin}.key("metadata", "name"), "Argo refuses a name of more than %d characters", argoNameLength)
+// checkRunName is not part of [Validate], because an engine names a run, and checks that name itself.
+func (v *validator) checkRunName(wf *Workflow) {
+	key, name := "name", wf.Name
+	if name == "" {
+		key, name = "generateName", wf.GenerateName+"x"
+	}
+	if faults := apivalidation.NameIsDNSSubdomain(name, false); len(faults) > 0 {
+		v.errorf(place{origin: wf.origin}.key("metadata", key), "%s", strings.Join(faults, "; "))
 	}
 }
 
-func (v *validator) compareSpec() {
-	if len(v.spec.Templates) > argoListLength {
-		v.warnf(v.at.key("templates"), "Argo's full CRDs refuse more than %d templates", argoListLength)
-	}
-	if v.spec.Hooks[exitHook].Expression != "" {
-		v.warnf(v.at.key("hooks", exitHook, "expression"), "Argo ignores this, and always runs the hook; Settle runs it only if this is true")
-	}
+// written reports whether the field is in a file, and does not merely come from defaults.
+func (v *validator) written(at place) bool {
+	_, found := v.line(at.origin, at.path)
+	return found
 }
 
-func (v *validator) compareTemplate(t *Template, at place) {
-	if t.Plugin != nil {
-		v.warnf(at.key("plugin"), "Settle calls a Go function; Argo needs an executor plugin of the same name")
-	}
-	if t.DAG != nil && len(t.DAG.Tasks) > argoListLength {
-		v.warnf(at.key("dag", "tasks"), "Argo's full CRDs refuse more than %d tasks in a dag", argoListLength)
-	}
-	if t.PendingTimeout != "" && v.retried(t) {
-		v.warnf(at.key("pendingTimeout"), "Argo does not enforce this on a template that is retried; Settle does")
-	}
-}
-
-func (v *validator) retried(t *Template) bool {
-	return t != nil && (t.RetryStrategy != nil || v.spec.RetryStrategy != nil)
-}
-
-func (v *validator) compareTask(s scope) {
-	if !v.warn {
-		return
-	}
-	m := s.tasks.members[s.task]
-	_, hasExitHook := m.Hooks[exitHook]
-	if s.tasks.graph != nil && (hasExitHook || m.OnExit != "") && v.retried(m.callee) && len(s.tasks.graph.Dependents(s.task)) > 0 {
-		v.warnf(m.at, "if %s fails and its exit hook succeeds, Argo can report the dag as Succeeded; in Settle the failure stands", quote(m.Name))
-	}
-	if s.tasks.graph != nil && m.ContinueOn != nil && len(m.Dependencies) > 0 && len(s.tasks.graph.Dependents(s.task)) == 0 {
-		v.warnf(m.at.key("continueOn"), "if a dependency fails and %s never runs, Argo lets this excuse that failure; Settle does not", quote(m.Name))
-	}
-	if failFast := s.template.FailFast; failFast != nil && *failFast && (v.retried(m.callee) || m.ContinueOn != nil) {
-		v.warnf(m.at, "on Argo, failFast reacts to a failure of %s that is retried or excused; Settle waits for its final outcome", quote(m.Name))
-	}
-}
-
-// compareLocks looks at the text, because parsing has already moved a singular lock into its list.
-func (v *validator) compareLocks(at place) {
-	if !v.warn {
-		return
-	}
-	for _, key := range []string{"mutex", "semaphore"} {
-		if _, found := v.line(at.origin, at.path.Key(key)); found {
-			v.warnf(at.key(key), "Argo 4 refuses this spelling; use the list mutexes or semaphores")
+// warnIdle points out those of the fields that are set where Argo, too, accepts and ignores them.
+func (v *validator) warnIdle(at place, where string, fields ...field) {
+	for _, f := range fields {
+		if f.set && v.warn && v.written(at.key(f.name)) {
+			v.warnf(at.key(f.name), "has no effect %s", where)
 		}
 	}
 }
 
-// roots are the first parts of all variables' names.
-var roots = []string{
-	"workflow", "inputs", "outputs", "tasks", "steps", "item", "pod", "node", "retries", "lastRetry",
-	"status", "duration", "exitCode", "resourcesDuration", "request", "response",
-}
-
-// compareRef looks at a reference that validation has let through.
-func (v *validator) compareRef(ref expression.Ref, s scope, at place) {
-	if !v.warn {
-		return
+func (v *validator) warnIdleFields(t *Template, at place) {
+	if t.hasTasks() {
+		v.warnIdle(at, "on steps or a dag, whose tasks inherit only nodeSelector, affinity and tolerations",
+			field{"serviceAccountName", t.ServiceAccountName != ""}, field{"automountServiceAccountToken", t.AutomountServiceAccountToken != nil},
+			field{"volumes", len(t.Volumes) > 0}, field{"schedulerName", t.SchedulerName != ""}, field{"hostAliases", len(t.HostAliases) > 0},
+			field{"securityContext", t.SecurityContext != nil}, field{"podSpecPatch", t.PodSpecPatch != ""},
+			field{"podResources", t.PodResources != nil}, field{"resourceClaims", len(t.ResourceClaims) > 0},
+			field{"priorityClassName", t.PriorityClassName != ""}, field{"archiveLocation", t.ArchiveLocation != nil})
+	} else {
+		v.warnIdle(at, "on a template without tasks", field{"failFast", t.FailFast != nil})
 	}
-	root, rest, dotted := strings.Cut(ref.Name, ".")
-	name, variable, _ := strings.Cut(rest, ".")
-	switch {
-	case slices.Contains(roots, root):
-	case ref.Expression:
-		v.warnf(at, "there is no variable %s, so the expression fails; Argo can leave it as text", quote(root))
-	case dotted:
-		if hint := v.hint(root, slices.Values(roots)); hint != "" {
-			v.warnf(at, "there is no variable %s, so the tag stays as text%s", quote(root), hint)
-		}
+	for i, p := range t.Inputs.Parameters {
+		v.warnIdle(at.key("inputs", "parameters").index(i), "on an input", field{"globalName", p.GlobalName != ""})
 	}
-	if s.tasks == nil || s.tasks.prefix != root || s.task == afterAll || s.hook || ref.Expression {
-		return
+	for i := range t.Inputs.Artifacts {
+		v.warnIdle(at.key("inputs", "artifacts").index(i), "on an input", field{"globalName", t.Inputs.Artifacts[i].GlobalName != ""})
 	}
-	i, ok := s.tasks.byName[name]
-	if !ok || variable != "outputs.result" && variable != "exitCode" {
-		return
-	}
-	if producer := s.tasks.members[i]; producer.When != "" && !producer.Loops() && s.tasks.members[s.task].When == "" {
-		v.warnf(at, "if %s is skipped, Argo waits for this value for ever; Settle uses the input's default, or ends the task in Error", quote(name))
+	for i, p := range t.Outputs.Parameters {
+		v.warnIdle(at.key("outputs", "parameters").index(i), "here; put it in valueFrom", field{"default", p.Default != nil && p.ValueFrom != nil})
 	}
 }

@@ -162,13 +162,18 @@ func (r *report) line(o origin, path *document.Path) (line int, found bool) {
 	if o.file == nil {
 		return 0, false
 	}
+	return r.text(o).Locate(path)
+}
+
+// text returns the object as it was written. It must have a file.
+func (r *report) text(o origin) *document.Node {
 	if r.objects[o.file] == nil {
 		if r.objects == nil {
 			r.objects = map[*sourceFile][]*document.Node{}
 		}
 		r.objects[o.file], _ = readObjects([]byte(o.file.text)) // Parsing has reported the faults.
 	}
-	return r.objects[o.file][o.index].Locate(path)
+	return r.objects[o.file][o.index]
 }
 
 // sorted returns the problems by file and line.

@@ -137,13 +137,13 @@ type ManifestSource struct {
 
 // HTTP makes one request. The response's body is the result.
 type HTTP struct {
-	Method             string       `json:"method,omitempty"`
-	URL                string       `json:"url"`
-	Headers            []HTTPHeader `json:"headers,omitempty"`
-	TimeoutSeconds     *int64       `json:"timeoutSeconds,omitempty"`
-	SuccessCondition   string       `json:"successCondition,omitempty"`
-	Body               string       `json:"body,omitempty"`
-	BodyFrom           *HTTPBody    `json:"bodyFrom,omitempty"`
+	Method           string       `json:"method,omitempty"`
+	URL              string       `json:"url"`
+	Headers          []HTTPHeader `json:"headers,omitempty"`
+	TimeoutSeconds   *int64       `json:"timeoutSeconds,omitempty"`
+	SuccessCondition string       `json:"successCondition,omitempty"`
+	Body             string       `json:"body,omitempty"`
+	BodyFrom         *HTTPBody    `json:"bodyFrom,omitempty"`
 }
 
 // HTTPHeader is one request header.

@@ -42,6 +42,7 @@ func (v *validator) checkTemplate(t *Template, r *resource, outer *scope, at pla
 	own := *t
 	own.Steps, own.DAG = nil, nil
 	v.checkTags(&own, s, at)
+	v.warnIdleFields(t, at)
 	v.compareTemplate(t, at)
 }
 

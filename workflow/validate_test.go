@@ -118,8 +118,8 @@ func TestInvalidTasks(t *testing.T) {
 		a + fmt.Sprintf(echo, "{{steps.a.status}}"):                 "the template has no steps",
 		a + fmt.Sprintf(echo, "{{workflow.nmae}}"):                  `did you mean "name"?`,
 		a + fmt.Sprintf(echo, "{{workflow.parameters.p}}"):          "spec.arguments has no such parameter",
-		a + fmt.Sprintf(echo, "{{workflow.outputs.parameters.g}}"): "line 7: spec.templates[0].dag.tasks[1].arguments.parameters[0].value: failed to resolve {{workflow.outputs.parameters.g}}: no output has that globalName",
-		a + fmt.Sprintf(echo, "{{workflow.labels.team}}"): "the workflow's metadata has no such key",
+		a + fmt.Sprintf(echo, "{{workflow.outputs.parameters.g}}"):  "line 7: spec.templates[0].dag.tasks[1].arguments.parameters[0].value: failed to resolve {{workflow.outputs.parameters.g}}: no output has that globalName",
+		a + fmt.Sprintf(echo, "{{workflow.labels.team}}"):           "the workflow's metadata has no such key",
 		a + fmt.Sprintf(echo, "{{=1 +}}"):                           "tasks[1].arguments.parameters[0].value: ",
 	} {
 		assertOneProblem(t, withMain("dag: {tasks: ["+tasks+"]}"), want)
@@ -153,9 +153,9 @@ func TestInvalidTemplates(t *testing.T) {
 		"containerSet: {containers: [{name: a, image: i, dependencies: [a]}]}":                                          "dependency cycle: a -> a",
 		"containerSet: {containers: [{name: a, image: i}]}, inputs: {artifacts: [{name: f, path: /f, optional: true}]}": "needs a container named main",
 
-		"http: {url: u, headers: [{name: A, valueFrom: {secretKeyRef: {name: s, key: k}}}]}": `http.headers[0].valueFrom: Settle refuses the field`,
-		pod + "outputs: {artifacts: [{name: f, path: /f, archive: {tar: {compressionLevel: 10}}}]}": "compressionLevel: must be a level of gzip",
-		pod + "inputs: {parameters: [{name: p, valueFrom: {supplied: {}}}]}": "inputs.parameters.p was not supplied",
+		"http: {url: u, headers: [{name: A, valueFrom: {secretKeyRef: {name: s, key: k}}}]}":                                        `http.headers[0].valueFrom: Settle refuses the field`,
+		pod + "outputs: {artifacts: [{name: f, path: /f, archive: {tar: {compressionLevel: 10}}}]}":                                 "compressionLevel: must be a level of gzip",
+		pod + "inputs: {parameters: [{name: p, valueFrom: {supplied: {}}}]}":                                                        "inputs.parameters.p was not supplied",
 		"plugin: {f: {}}, outputs: {parameters: [{name: o}, {name: p, valueFrom: {default: x}}, {name: q, valueFrom: {path: /q}}]}": "parameters[2].valueFrom.path: is not for an output of plugin",
 
 		pod + "sidecars: [{name: main, image: i}]":                          `another container is named "main"`,
@@ -190,9 +190,9 @@ func TestInvalidSpecs(t *testing.T) {
 		runs + "arguments: {parameters: [{name: p, value: c, enum: [a, b]}]}":        `must be one of ["a" "b"], not "c"`,
 		runs + "workflowMetadata: {annotations: {settle/verdict: lax}}":              `annotations["settle/verdict"]: must be "strict"`,
 		runs + "workflowMetadata: {annotations: {settle/onfailure: cancel}}":         `did you mean "settle/on-failure"?`,
-		runs + "arguments: {parameters: [{name: p, valueFrom: {supplied: {}}}]}": `the parameter "p" needs a value`,
-		runs + "shutdown: '{{workflow.name}}'": "shutdown: cannot hold a tag",
-		runs + "podGC: {deleteDelayDuration: '{{workflow.name}}'}": "deleteDelayDuration: cannot hold a tag",
+		runs + "arguments: {parameters: [{name: p, valueFrom: {supplied: {}}}]}":     `the parameter "p" needs a value`,
+		runs + "shutdown: '{{workflow.name}}'":                                       "shutdown: cannot hold a tag",
+		runs + "podGC: {deleteDelayDuration: '{{workflow.name}}'}":                   "deleteDelayDuration: cannot hold a tag",
 		runs + "templateDefaults: {plugin: {f: {}}}":                                 "templateDefaults.plugin: has no default",
 	} {
 		assertOneProblem(t, document(spec), want)
