@@ -62,6 +62,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"JSON":              cleanAsJSON,
 		"JSON from Notepad": "\ufeff" + strings.ReplaceAll(cleanAsJSON, "\n", "\r\n"),
 		"JSON in UTF-16":    inUTF16(cleanAsJSON),
+		"joined files":      "\ufeff# a licence\n\ufeff---\n" + clean,
 		"JSON array":        "[" + cleanAsJSON + "]",
 		"merge keys":        strings.NewReplacer("script:\n", "script: &base\n", "{image: busybox,", "{<<: *base,").Replace(clean),
 		"kubectl get":       fromCluster,
@@ -87,6 +88,8 @@ arguments:
   - {name: g, value: {z: 1.0, a: [x<y, true, ~]}}
   - {name: h, value: ""}
 suspend: yes
+parallelism: 1e3
+retryStrategy: {limit: 2.0}
 templates:
 - inputs: {artifacts: [{name: a, mode: 0755}]}
   steps: [[{withItems: [1.50, 010, "1", {k: 1e3}, null]}]]
@@ -97,6 +100,8 @@ templates:
 	}
 	assert.Equal(t, []string{"1.10", "007", "no", "True", "2026-01-02", "123456789012345678901234567890", `{"z":1.0,"a":["x<y",true,null]}`, ""}, values)
 	assert.True(t, *wf.Spec.Suspend)
+	assert.EqualValues(t, 1000, *wf.Spec.Parallelism)
+	assert.Equal(t, workflow.Int(2), wf.Spec.RetryStrategy.Limit)
 	template := wf.Spec.Templates[0]
 	assert.EqualValues(t, 0o755, *template.Inputs.Artifacts[0].Mode)
 	assert.Equal(t, `[1.50,"010","1",{"k":1e3},null]`, asJSON(t, template.Steps[0][0].WithItems))
@@ -126,9 +131,13 @@ func TestParseNamesTheCause(t *testing.T) {
 		"kind: Workflow":        `apiVersion: must be "argoproj.io/v1alpha1"`,
 		"a: \xff":               "line 1: the text is not UTF-8",
 		"a: b\nc: \x1b[0m":      `line 2: the control character '\x1b' is not allowed`,
-		"a:\n\tb: c":            "line 2: not valid YAML or JSON: found character that cannot start any token (such as a tab",
+		"a:\n\tb: c":            "line 2: not valid YAML or JSON: found character that cannot start any token; indent with spaces",
+		"a:\u00a0b\nc: d":       "replace the no-break space",
+		"a: b\nc: *d":           "line 2: not valid YAML or JSON: unknown anchor",
+		"```yaml\n" + clean:     "line 1: not valid YAML or JSON: found character that cannot start any token; remove the Markdown fence",
+		inUTF16(clean)[2:]:      "UTF-16 without a byte-order mark",
 		"a: &a [*a]":            `the alias "a" is inside its own anchor`,
-		cleanAsJSON[:60]:        "not valid YAML or JSON",
+		cleanAsJSON[:60]:        "line 2: not valid JSON: unexpected end",
 		clean + "---\n" + clean: "found 2 objects, but Parse reads one Workflow alone",
 
 		clean + "  entrypoint: b":                    "line 16: spec.entrypoint: the key is given twice, first on line 6",
@@ -148,6 +157,9 @@ func TestParseNamesTheCause(t *testing.T) {
 
 		clean + "  - {name: c, http: {insecureSkipVerify: true}}": `Settle refuses the field "insecureSkipVerify"`,
 
+		clean + "   daemon: true":                                     "line 16: not valid YAML or JSON",
+		clean + "    timeout: {{item}} s":                             `line 16: not valid YAML or JSON: did not find expected key; quote a value that starts with "{{"`,
+		strings.Replace(cleanAsJSON, `"b",`, `"b"`, 1):                "line 5: not valid JSON: invalid character",
 		strings.Replace(cleanAsJSON, `"source": true`, `"src": 1`, 1): `line 5: spec.templates[1].script.src: unknown field "src"`,
 	} {
 		_, err := workflow.Parse([]byte(text))

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"reflect"
 	"strconv"
 	"strings"
@@ -91,6 +92,9 @@ func (d *Decoder) decode(n *Node, path *Path, v reflect.Value) {
 		v.Set(reflect.New(v.Type().Elem()))
 		v = v.Elem()
 	}
+	if v.CanInt() || v.Type() == intOrStringType {
+		n = withoutFraction(n)
+	}
 	if u, ok := v.Addr().Interface().(json.Unmarshaler); ok && !d.rules[v.Type()].ByField {
 		d.decodeItself(n, path, u)
 		return
@@ -107,6 +111,19 @@ func (d *Decoder) decode(n *Node, path *Path, v reflect.Value) {
 			d.mismatch(n, path, want)
 		}
 	}
+}
+
+// withoutFraction turns a number such as 2.0 or 1e3, as Python and spreadsheets write them, into digits.
+func withoutFraction(n *Node) *Node {
+	if n.Kind != Number || !strings.ContainsAny(n.Text, ".eE") {
+		return n
+	}
+	const exact = 1 << 53
+	f, err := strconv.ParseFloat(n.Text, 64)
+	if err != nil || f != math.Trunc(f) || math.Abs(f) >= exact {
+		return n
+	}
+	return &Node{Kind: Number, Line: n.Line, Text: strconv.FormatInt(int64(f), 10)}
 }
 
 func (d *Decoder) decodeItself(n *Node, path *Path, u json.Unmarshaler) {

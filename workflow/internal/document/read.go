@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"strconv"
-	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -53,7 +50,7 @@ func Read(data []byte, unite ...string) ([]*Node, []Fault) {
 		}
 	}
 	if err != nil {
-		b.faults = append(b.faults, syntaxFault(err))
+		b.faults = append(b.faults, syntaxFault(data, err))
 	}
 	return documents, b.faults
 }
@@ -67,6 +64,8 @@ func asText(data []byte) ([]byte, *Fault) {
 	if err != nil {
 		return nil, &Fault{Message: err.Error()}
 	}
+	// Files that were joined keep their marks.
+	data = bytes.ReplaceAll(data, []byte("\n\ufeff"), []byte("\n"))
 	separators := 0
 	for _, s := range []string{"\n", ",", "- ", "? ", "[", "{"} {
 		separators += bytes.Count(data, []byte(s))
@@ -84,6 +83,9 @@ func findUnreadable(data []byte) *Fault {
 		number++
 		if !utf8.Valid(line) {
 			return &Fault{Line: number, Message: "the text is not UTF-8; save the file as UTF-8"}
+		}
+		if bytes.IndexByte(line, 0) >= 0 {
+			return &Fault{Line: number, Message: "the file is binary, or UTF-16 without a byte-order mark; save it as UTF-8"}
 		}
 		if i := bytes.IndexFunc(line, isControl); i >= 0 {
 			return &Fault{Line: number, Message: fmt.Sprintf("the control character %q is not allowed; remove it, or escape it in double quotes", line[i])}
@@ -107,16 +109,4 @@ func parseYAML(data []byte) ([]*yaml.Node, error) {
 		}
 		trees = append(trees, doc.Content...)
 	}
-}
-
-var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-
-func syntaxFault(err error) Fault {
-	parts := syntaxError.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(parts[1]) // Some errors have no line.
-	message := "not valid YAML or JSON: " + parts[2]
-	if strings.Contains(message, "cannot start any token") {
-		message += " (such as a tab in the indentation, or an unquoted @, % or `)"
-	}
-	return Fault{Line: line, Message: message}
 }
