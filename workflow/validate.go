@@ -200,7 +200,8 @@ func (v *validator) checkSpec(own *resource, data names) {
 		entrypoint := v.calleeByName(own, spec.Entrypoint, at.key("entrypoint"))
 		v.checkCall(entrypoint, nil, at.key("arguments"))
 	}
-	v.checkHooks(own, spec.OnExit, spec.Hooks, scope{}, at)
+	// The workflow's hooks are called from outside any template, so from one that has nothing.
+	v.checkHooks(own, spec.OnExit, spec.Hooks, scope{template: &Template{}}, at)
 	v.drain()
 
 	v.reaching = false

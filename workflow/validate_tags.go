@@ -13,8 +13,8 @@ import (
 // afterAll is the position of a template's own fields, such as its outputs, among its tasks.
 const afterAll = -1
 
-// scope is the variables that a field can use. In the zero scope, which is that of the spec's own
-// fields, only the workflow's variables are checked.
+// scope is the variables that a field can use. In the zero scope, which is that of the spec's
+// settings, only the workflow's variables are checked.
 type scope struct {
 	template *Template
 	// outer is the scope of the task that an inline template belongs to.
@@ -85,11 +85,15 @@ func (v *validator) checkWhen(text string, s scope, at place) {
 	if text == "" {
 		return
 	}
-	if when, err := expression.ParseWhen(text); err != nil {
-		v.errorf(at, "%v", err)
-	} else {
-		v.checkRefs(when.Refs(), s, at)
+	when, err := expression.ParseWhen(text)
+	if err == nil && !hasTag(text) {
+		_, _, err = when.Eval(expression.Vars{})
 	}
+	if err != nil {
+		v.errorf(at, "%v", err)
+		return
+	}
+	v.checkRefs(when.Refs(), s, at)
 }
 
 // checkExpression checks a bare expression. One with a tag has no syntax until it is rendered.

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -212,6 +213,9 @@ func (v *validator) checkLoop(t *Task, at place) {
 	v.atMostOne(at, field{"withItems", len(t.WithItems) > 0}, field{"withParam", t.WithParam != ""}, field{"withSequence", t.WithSequence != nil})
 	for i, item := range t.WithItems {
 		v.checkJSON(item, at.key("withItems").index(i))
+	}
+	if t.WithParam != "" && !hasTag(t.WithParam) && json.Unmarshal([]byte(t.WithParam), new([]json.RawMessage)) != nil {
+		v.errorf(at.key("withParam"), "%s is not a JSON list", quote(t.WithParam))
 	}
 	if t.WithItems != nil && !t.Loops() {
 		v.warnf(at.key("withItems"), "an empty list is no loop, so the task runs once")
