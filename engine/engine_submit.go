@@ -44,6 +44,9 @@ func (e *Engine) begin(ctx context.Context, submitted *workflow.Workflow, o opti
 	if submitted == nil {
 		return nil, errors.New("engine: the workflow is nil")
 	}
+	if err := o.checkForEngine(); err != nil {
+		return nil, err
+	}
 	bare := *submitted
 	bare.Status = workflow.Status{}
 	wf, id := e.core.prepare(bare.DeepCopy(), o), e.core.dice.id()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/settle/settle/engine"
 	"github.com/settle/settle/workflow"
@@ -139,6 +140,19 @@ func TestBadConfig(t *testing.T) {
 	assert.ErrorContains(t, err, "Timeouts.Poll")
 	_, err = engine.NewReconciler(engine.Config{Limits: engine.Limits{Runs: 1}})
 	assert.ErrorContains(t, err, "Config.Records")
+}
+
+func TestOptionsThatDoNotApplyAreRefused(t *testing.T) {
+	config, wf := engine.Config{Executor: newWorld()}, flow(t, "w", onePod)
+	for _, option := range []engine.Option{engine.WithOwner(metav1.OwnerReference{Name: "o"}), engine.WithChanged()} {
+		_, err := newEngine(t, config).Submit(t.Context(), wf, option)
+		assert.ErrorContains(t, err, "options of a Reconciler")
+	}
+	reconciler, err := engine.NewReconciler(config)
+	require.NoError(t, err)
+	save := func(context.Context, *workflow.Workflow) error { return nil }
+	_, err = reconciler.Reconcile(t.Context(), wf, save, engine.WithTransaction(engine.NewMemoryStore()))
+	assert.ErrorContains(t, err, "an option of Engine.Submit")
 }
 
 func TestControls(t *testing.T) {

@@ -1,8 +1,12 @@
 package engine
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"errors"
 
-// Option adjusts one call.
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Option adjusts one call. A call refuses an option that it has no use for.
 type Option func(*options)
 
 type options struct {
@@ -20,6 +24,20 @@ func optionsOf(opts []Option) options {
 		apply(&o)
 	}
 	return o
+}
+
+func (o options) checkForEngine() error {
+	if o.owner != nil || o.selective {
+		return errors.New("engine: WithOwner and WithChanged are options of a Reconciler")
+	}
+	return nil
+}
+
+func (o options) checkForReconciler() error {
+	if o.tx != nil {
+		return errors.New("engine: WithTransaction is an option of Engine.Submit")
+	}
+	return nil
 }
 
 // WithParameter sets a parameter of the workflow as its run begins. The value is data: it is never

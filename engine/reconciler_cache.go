@@ -76,6 +76,9 @@ func (r *Reconciler) open(ctx context.Context, req request) (*object, error) {
 	if req.wf == nil || req.wf.Name == "" || req.save == nil {
 		return nil, errors.New("engine: a pass needs a workflow with a name, and a SaveFunc")
 	}
+	if err := req.options.checkForReconciler(); err != nil {
+		return nil, err
+	}
 	key := r.core.qualify(KeyOf(req.wf))
 	for {
 		o, idle := r.use(key)
