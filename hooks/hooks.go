@@ -55,7 +55,8 @@ const (
 type Subject struct {
 	Phase    workflow.Phase
 	Shutdown workflow.Shutdown
-	// Hooks is the subject's [List], and Progress has an element for each.
+	// Hooks is the subject's [List], and Progress says how far each has come. Those that it
+	// leaves out at its end are Unfired.
 	Hooks    []Hook
 	Progress []Progress
 }
@@ -82,7 +83,7 @@ func Decide(subject Subject, holds func(expression string) (bool, error)) Plan {
 	var plan Plan
 	busy := slices.Contains(subject.Progress, Running)
 	for i, hook := range subject.Hooks {
-		if subject.Progress[i] != Unfired || !subject.admits(hook, busy) {
+		if i < len(subject.Progress) && subject.Progress[i] != Unfired || !subject.admits(hook, busy) {
 			continue
 		}
 		due, err := hook.Name == Exit, error(nil)

@@ -67,10 +67,11 @@ func (m *Machine) memoAt(cache, key string) (*Memo, error) {
 	return answer.Memo, err
 }
 
-// memo returns what a call that has just succeeded adds to its cache, or nil.
+// memo returns what a call that has just succeeded adds to its cache, or nil. A daemon adds
+// nothing: it was only dismissed, and a hit would serve nobody.
 func (c *call) memo() *Memo {
-	status := c.node.MemoizationStatus
-	if status == nil || status.Hit || c.node.Phase != workflow.Succeeded || !c.node.dirty && !c.m.work.Gates[c.node.ID] {
+	status, fresh := c.node.MemoizationStatus, c.node.dirty || c.m.work.Gates[c.node.ID]
+	if status == nil || status.Hit || !fresh || c.node.Phase != workflow.Succeeded || c.isDaemon() {
 		return nil
 	}
 	return &Memo{Cache: status.CacheName, Key: status.Key, Outputs: c.node.Outputs, StoredAt: c.node.FinishedAt}

@@ -123,11 +123,12 @@ func (r *run) applyHalt() {
 	if work.Halt.supersedes(r.halt) {
 		r.stop(work.Halt)
 	}
+	if r.halt == nil && (work.Overdue || work.Shutdown == "" && r.m.passed(r.deadline())) {
+		work.Overdue = true
+		r.stop(&halt{Phase: workflow.Failed, Message: deadlineMessage})
+	}
 	if work.Shutdown != "" && (r.halt == nil || terminated && !r.halt.Hard) {
 		r.stop(&halt{workflow.Failed, fmt.Sprintf("%s'%s'", shutdownPrefix, work.Shutdown), terminated})
-	}
-	if r.halt == nil && r.m.passed(r.deadline()) {
-		r.stop(&halt{Phase: workflow.Failed, Message: deadlineMessage})
 	}
 }
 

@@ -16,6 +16,8 @@ type work struct {
 
 	Admitted bool              `json:"admitted,omitempty"`
 	Shutdown workflow.Shutdown `json:"shutdown,omitempty"`
+	// Overdue says that the run was halted by its deadline, and not by a later Stop.
+	Overdue bool `json:"overdue,omitempty"`
 	// Halt is a fault that ends the whole run in Error.
 	Halt *halt `json:"halt,omitempty"`
 	// Lookups are the questions that were answered with "not yet".
@@ -44,7 +46,7 @@ type work struct {
 func (w *work) blank() bool {
 	entries := len(w.Parameters) + len(w.Lookups) + len(w.Attempts) + len(w.Hooks) + len(w.Daemons) + len(w.Gates) +
 		len(w.Faults) + len(w.Reopened) + len(w.Locks) + len(w.Unlocks) + len(w.Releases)
-	return entries == 0 && !w.Strict && !w.Cancel && !w.Admitted && w.Shutdown == "" && w.Halt == nil
+	return entries == 0 && !w.Strict && !w.Cancel && !w.Admitted && !w.Overdue && w.Shutdown == "" && w.Halt == nil
 }
 
 // halt is an order to end everything under some node.
