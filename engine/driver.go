@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -287,12 +286,8 @@ func (d *driver) step(ctx context.Context) error {
 // revise lays the machine's changes over the run, whose spec and metadata may be newer than its.
 func (d *driver) revise(ready *machine.Ready) revision {
 	wf := *d.wf
-	wf.Status = ready.Workflow.Status
+	ready.Apply(&wf)
 	wf.Status.Settle = d.withLocks(wf.Status.Settle)
-	if ready.Definition {
-		wf.Labels = overlay(wf.Labels, ready.Workflow.Labels)
-		wf.Annotations = overlay(wf.Annotations, ready.Workflow.Annotations)
-	}
 	r := revision{wf: &wf, definition: ready.Definition, stepped: true, nodes: make([]*workflow.Node, len(ready.Changes))}
 	for i, change := range ready.Changes {
 		r.nodes[i] = change.Node
@@ -301,15 +296,6 @@ func (d *driver) revise(ready *machine.Ready) revision {
 		}
 	}
 	return r
-}
-
-func overlay(under, over map[string]string) map[string]string {
-	if len(under) == 0 {
-		return over
-	}
-	merged := maps.Clone(under)
-	maps.Copy(merged, over)
-	return merged
 }
 
 // save takes r.wf over.

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/settle/settle/internal/fifo"
 	"github.com/settle/settle/internal/machine"
 	"github.com/settle/settle/taskresult"
 	"github.com/settle/settle/workflow"
@@ -52,7 +53,7 @@ func (e *effect) nodeID() string {
 
 // agenda is the effects that a driver has yet to hand out.
 type agenda struct {
-	chores, stops, releases, starts fifo[*effect]
+	chores, stops, releases, starts fifo.Queue[*effect]
 	delayed                         effectHeap
 	// launches has every Start that is on the agenda or in flight, by node ID.
 	launches map[string]*effect
@@ -74,7 +75,7 @@ func (d *driver) accept(ctx context.Context, commands []machine.Command, now tim
 	for i := range commands {
 		command := &commands[i]
 		if command.Verb == machine.Unlock {
-			d.unlocks.push(&unlocking{Command: *command})
+			d.unlocks.Push(&unlocking{Command: *command})
 			continue
 		}
 		if d.shortCut(command) || d.inProcess(ctx, command, now) {
@@ -145,12 +146,12 @@ func (d *driver) schedule(e *effect) {
 			d.launches = map[string]*effect{}
 		}
 		d.launches[e.nodeID()] = e
-		d.starts.push(e)
+		d.starts.Push(e)
 		d.unexplained = d.unexplained || e.refusal == nil
 	case machine.Stop:
-		d.stops.push(e)
+		d.stops.Push(e)
 	case machine.Release:
-		d.releases.push(e)
+		d.releases.Push(e)
 	}
 }
 
@@ -197,24 +198,24 @@ func (d *driver) nextEffect(now time.Time) *effect {
 }
 
 func (d *driver) pickEffect(now time.Time) *effect {
-	if d.chores.len() > 0 {
-		return d.chores.pop()
+	if d.chores.Len() > 0 {
+		return d.chores.Pop()
 	}
 	if d.m == nil || d.concluding {
 		return nil
 	}
-	for _, queue := range []*fifo[*effect]{&d.stops, &d.releases, &d.starts} {
-		for queue.len() > 0 {
-			e := queue.peek()
+	for _, queue := range []*fifo.Queue[*effect]{&d.stops, &d.releases, &d.starts} {
+		for queue.Len() > 0 {
+			e := queue.Peek()
 			switch earlier := d.busy[e.nodeID()]; {
 			case !d.wanted(e):
-				d.forget(queue.pop())
+				d.forget(queue.Pop())
 			case earlier != nil:
-				earlier.then = append(earlier.then, queue.pop())
+				earlier.then = append(earlier.then, queue.Pop())
 			case e.verb == machine.Start && !d.mayLaunch(e, now):
 				return nil
 			default:
-				return queue.pop()
+				return queue.Pop()
 			}
 		}
 	}

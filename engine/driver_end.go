@@ -89,7 +89,7 @@ func expiry(wf *workflow.Workflow) time.Time {
 // conclude releases what a final run holds, then calls OnComplete, and stores that it has.
 func (d *driver) conclude(ctx context.Context) error {
 	now := d.Now()
-	if !d.concluding && d.m != nil && (d.news.urgent || len(d.purges) > 0 || d.unlocks.len() > 0 && !d.unlockOverdue(now)) {
+	if !d.concluding && d.m != nil && (d.news.urgent || len(d.purges) > 0 || d.unlocks.Len() > 0 && !d.unlockOverdue(now)) {
 		return nil
 	}
 	d.concluding = true
@@ -106,7 +106,7 @@ func (d *driver) conclude(ctx context.Context) error {
 			return err
 		}
 		d.chore, d.retryAt = next, time.Time{}
-		d.chores.push(&effect{chore: next})
+		d.chores.Push(&effect{chore: next})
 		return nil
 	}
 	state := d.wf.Status.Settle

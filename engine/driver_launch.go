@@ -62,7 +62,7 @@ func (d *driver) mayLaunch(e *effect, now time.Time) bool {
 	}
 	if d.unexplained {
 		d.unexplained = false
-		for _, held := range d.starts.all() {
+		for _, held := range d.starts.All() {
 			if (held.refusal == nil || held.refusal.last == nil) && d.wanted(held) {
 				d.refuse(held, shut, "waiting for its turn: "+shut.Error(), now)
 			}

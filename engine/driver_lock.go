@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/settle/settle/internal/fifo"
 	"github.com/settle/settle/internal/machine"
 	"github.com/settle/settle/workflow"
 )
@@ -26,7 +27,7 @@ type locking struct {
 	pruneAt       time.Time
 	pruneFailures int
 
-	unlocks  fifo[*unlocking]
+	unlocks  fifo.Queue[*unlocking]
 	unlockAt time.Time
 }
 
@@ -136,8 +137,8 @@ func (d *driver) unlock(ctx context.Context, now time.Time) {
 	if d.unlockAt.After(now) {
 		return
 	}
-	for d.unlockAt = (time.Time{}); d.unlocks.len() > 0; d.unlocks.pop() {
-		u := d.unlocks.peek()
+	for d.unlockAt = (time.Time{}); d.unlocks.Len() > 0; d.unlocks.Pop() {
+		u := d.unlocks.Peek()
 		if err := d.call(ctx, "Records", func(ctx context.Context) error { return d.release(ctx, u, now) }); err != nil {
 			if u.failures++; u.failures == 1 {
 				d.Logger.Warn("cannot unlock or memoize", "run", d.key.String(), "node", u.NodeID, "error", err)

@@ -1,35 +1,10 @@
 package engine
 
-import "sync"
+import (
+	"sync"
 
-// fifo is a queue. Its zero value is empty.
-type fifo[T any] struct {
-	items []T
-	head  int
-}
-
-func (q *fifo[T]) len() int    { return len(q.items) - q.head }
-func (q *fifo[T]) all() []T    { return q.items[q.head:] }
-func (q *fifo[T]) peek() T     { return q.items[q.head] }
-func (q *fifo[T]) push(item T) { q.items = append(q.items, item) }
-
-func (q *fifo[T]) pop() T {
-	item := q.items[q.head]
-	clear(q.items[q.head : q.head+1])
-	q.head++
-	if q.head*2 >= len(q.items) {
-		// Start afresh, so that a burst's memory is given back.
-		const keep = 64
-		if rest := q.all(); cap(q.items) > keep {
-			q.items = append([]T(nil), rest...)
-		} else {
-			q.items = q.items[:copy(q.items, rest)]
-			clear(rest)
-		}
-		q.head = 0
-	}
-	return item
-}
+	"github.com/settle/settle/internal/fifo"
+)
 
 // pool runs jobs in order, on at most limit goroutines that it starts as they are needed.
 type pool struct {
@@ -37,7 +12,7 @@ type pool struct {
 
 	mu            sync.Mutex
 	ready         sync.Cond
-	jobs          fifo[func()]
+	jobs          fifo.Queue[func()]
 	workers, idle int
 	closed        bool
 	running       sync.WaitGroup
@@ -56,7 +31,7 @@ func (p *pool) add(job func()) {
 	if p.closed {
 		return
 	}
-	p.jobs.push(job)
+	p.jobs.Push(job)
 	if p.idle > 0 {
 		p.idle--
 		p.ready.Signal()
@@ -75,14 +50,14 @@ func (p *pool) work() {
 func (p *pool) next() func() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.jobs.len() == 0 {
+	for p.jobs.Len() == 0 {
 		if p.closed {
 			return nil
 		}
 		p.idle++
 		p.ready.Wait()
 	}
-	return p.jobs.pop()
+	return p.jobs.Pop()
 }
 
 // close waits for the jobs that were added.

@@ -12,7 +12,7 @@ func (r *runner) dispatch() error {
 	s, limit := r.shift, r.Limits.Launches
 	for {
 		window := 2 * limit
-		if r.stops.len() > 0 {
+		if r.stops.Len() > 0 {
 			window += limit
 		} else if s.handed.Load() >= int64(4*limit) {
 			window = 2

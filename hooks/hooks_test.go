@@ -68,7 +68,7 @@ func TestDecide(t *testing.T) {
 
 func TestAnExpressionThatFailsIsReported(t *testing.T) {
 	list := hooks.List("", map[string]workflow.Hook{"page": {Expression: "nonsense"}})
-	plan := hooks.Decide(hooks.Subject{Phase: workflow.Running, Hooks: list, Progress: []hooks.Progress{hooks.Unfired}}, strconv.ParseBool)
+	plan := hooks.Decide(hooks.Subject{Phase: workflow.Running, Hooks: list}, strconv.ParseBool)
 	require.Len(t, plan.Fire, 1)
 	assert.ErrorIs(t, plan.Fire[0].Err, strconv.ErrSyntax)
 	assert.ErrorContains(t, plan.Fire[0].Err, `hook "page"`)

@@ -3,6 +3,8 @@ package machine
 import (
 	"container/heap"
 	"time"
+
+	"github.com/settle/settle/internal/fifo"
 )
 
 // activity is a part of the run that can move. Its advance looks at how things stand, so calling
@@ -23,12 +25,12 @@ func (a *appointment) entry() *appointment { return a }
 
 // agenda is the work list. An event costs only the activities that it puts here.
 type agenda struct {
-	poked  queue[activity]
+	poked  fifo.Queue[activity]
 	parked []activity
 	alarms alarms
 
 	// launches and bodies have work to admit.
-	launches queue[*attempt]
+	launches fifo.Queue[*attempt]
 	bodies   []*body
 }
 
@@ -36,7 +38,7 @@ type agenda struct {
 func (g *agenda) poke(a activity) {
 	if e := a.entry(); !e.poked {
 		e.poked = true
-		g.poked.push(a)
+		g.poked.Push(a)
 	}
 }
 
@@ -57,12 +59,13 @@ func (g *agenda) reopen() {
 }
 
 func (g *agenda) settleOne() bool {
-	a, ok := g.poked.pop()
-	if ok {
-		a.entry().poked = false
-		a.advance()
+	if g.poked.Len() == 0 {
+		return false
 	}
-	return ok
+	a := g.poked.Pop()
+	a.entry().poked = false
+	a.advance()
+	return true
 }
 
 // wake has the activity advanced at that time, in place of any time set before. Zero is never.
@@ -111,27 +114,6 @@ func (h *alarms) Push(x any)         { *h = append(*h, x.(alarm)) }
 func (h *alarms) Pop() any {
 	*h = (*h)[:len(*h)-1]
 	return nil
-}
-
-// queue is first in, first out.
-type queue[T any] struct {
-	items []T
-	head  int
-}
-
-func (q *queue[T]) push(item T) { q.items = append(q.items, item) }
-
-func (q *queue[T]) waiting() []T { return q.items[q.head:] }
-
-func (q *queue[T]) pop() (first T, ok bool) {
-	if q.head == len(q.items) {
-		return first, false
-	}
-	first, q.items[q.head] = q.items[q.head], first
-	if q.head++; q.head*2 >= len(q.items) {
-		q.items, q.head = append(q.items[:0], q.waiting()...), 0
-	}
-	return first, true
 }
 
 // Earliest returns the first of the times that are not zero.

@@ -40,10 +40,8 @@ type Options struct {
 
 // Ready is what the driver has to do after a step.
 type Ready struct {
-	// Save says that Workflow must be stored before any command is carried out.
+	// Save says that the run must be given to Apply and stored, before any command is carried out.
 	Save bool
-	// Workflow is the run without Status.Nodes. It is set only with Save.
-	Workflow *workflow.Workflow
 	// Definition says that the metadata or the stored templates changed.
 	Definition bool
 	// Changes are the nodes to store, parents before children.
@@ -56,6 +54,18 @@ type Ready struct {
 	More bool
 	// Wake is when to step again if nothing happens before, or zero.
 	Wake time.Time
+
+	status              workflow.Status
+	labels, annotations map[string]string
+}
+
+// Apply lays the status, less its nodes, and the metadata over a run whose spec and metadata may be
+// newer than the machine's. Call it only with Save.
+func (r *Ready) Apply(wf *workflow.Workflow) {
+	wf.Status = r.status
+	if r.Definition {
+		wf.Labels, wf.Annotations = merged(wf.Labels, r.labels), merged(wf.Annotations, r.annotations)
+	}
 }
 
 // Change is a node that is new or has changed.

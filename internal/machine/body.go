@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"github.com/settle/settle/internal/fifo"
 	"github.com/settle/settle/workflow"
 )
 
@@ -19,7 +20,7 @@ type body struct {
 
 	// ready holds the tasks that may have a call to begin. offered says that the body is on the
 	// agenda for that.
-	ready   queue[*task]
+	ready   fifo.Queue[*task]
 	offered bool
 	// Of the calls that have begun, active counts those not released, live those not done, and
 	// slots those that parallelism limits.
@@ -88,13 +89,13 @@ func (b *body) full() bool { return reached(b.slots, b.try.call.template.Paralle
 func (b *body) offer(t *task) {
 	if t.hasWork() && !t.offered {
 		t.offered = true
-		b.ready.push(t)
+		b.ready.Push(t)
 	}
 	b.askForTurn()
 }
 
 func (b *body) askForTurn() {
-	if !b.offered && len(b.ready.waiting()) > 0 && !b.full() && !b.finished() {
+	if !b.offered && b.ready.Len() > 0 && !b.full() && !b.finished() {
 		b.offered = true
 		b.m.agenda.bodies = append(b.m.agenda.bodies, b)
 	}
@@ -105,10 +106,10 @@ func (b *body) admitOne() {
 	if b.closed() || b.full() || b.m.hold(b, b) {
 		return
 	}
-	t := b.ready.waiting()[0]
+	t := b.ready.Peek()
 	if !t.proceed() {
 		t.offered = false
-		b.ready.pop()
+		b.ready.Pop()
 	}
 	b.askForTurn()
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/settle/settle/internal/fifo"
 	"github.com/settle/settle/workflow"
 )
 
@@ -32,7 +33,7 @@ func (c *claim) id() string {
 type line struct {
 	name   string
 	locks  []Lock
-	claims queue[*claim]
+	claims fifo.Queue[*claim]
 	// busy says that the line is due to ask, has asked, or was refused.
 	busy bool
 	// selfBlocked says that only this run stood in the way at the last refusal.
@@ -41,17 +42,17 @@ type line struct {
 
 type lockQueues struct {
 	lines   map[string]*line
-	due     queue[*line]
+	due     fifo.Queue[*line]
 	asked   map[string]*claim
 	refused []*line
 }
 
 func (l *line) first() *claim {
-	for len(l.claims.waiting()) > 0 {
-		if c := l.claims.waiting()[0]; !c.dropped && !c.held && c.err == nil {
+	for l.claims.Len() > 0 {
+		if c := l.claims.Peek(); !c.dropped && !c.held && c.err == nil {
 			return c
 		}
-		l.claims.pop()
+		l.claims.Pop()
 	}
 	return nil
 }
@@ -59,7 +60,7 @@ func (l *line) first() *claim {
 // retry has the lines that were refused ask again.
 func (q *lockQueues) retry() {
 	for _, l := range q.refused {
-		q.due.push(l)
+		q.due.Push(l)
 	}
 	q.refused = nil
 }
@@ -101,10 +102,10 @@ func (m *Machine) claimLocks(n *node, locks []Lock, waiter activity) *claim {
 		c.line = &line{name: name, locks: locks}
 		put(&m.locks.lines, name, c.line)
 	}
-	c.line.claims.push(c)
+	c.line.claims.Push(c)
 	if !c.line.busy {
 		c.line.busy = true
-		m.locks.due.push(c.line)
+		m.locks.due.Push(c.line)
 	}
 	if n != nil && n.SynchronizationStatus == nil {
 		m.edit(n).SynchronizationStatus = &workflow.SynchronizationStatus{Waiting: c.line.name}
@@ -123,13 +124,10 @@ func (l *line) message(holders []string) string {
 
 // askForLocks has one line ask, and reports whether any was due.
 func (m *Machine) askForLocks() bool {
-	if m.suspended() && m.run.halt == nil {
+	if m.locks.due.Len() == 0 || m.suspended() && m.run.halt == nil {
 		return false
 	}
-	l, ok := m.locks.due.pop()
-	if !ok {
-		return false
-	}
+	l := m.locks.due.Pop()
 	switch c := l.first(); {
 	case c == nil:
 		l.busy = false
@@ -185,7 +183,7 @@ func (m *Machine) answerLocks(q Question, answer Answer) {
 		c.held, m.out.save = true, true
 		m.work.Locks[q.NodeID] = &lockNote{Locks: q.Locks, Held: true}
 	}
-	m.locks.due.push(c.line)
+	m.locks.due.Push(c.line)
 }
 
 func (m *Machine) refuse(c *claim, answer Answer) {

@@ -161,8 +161,8 @@ func (m *Machine) admitOne() bool {
 	if m.paused() || m.saturated() {
 		return false
 	}
-	if a, ok := m.agenda.launches.pop(); ok {
-		a.launch()
+	if m.agenda.launches.Len() > 0 {
+		m.agenda.launches.Pop().launch()
 		return true
 	}
 	last := len(m.agenda.bodies) - 1

@@ -96,7 +96,8 @@ func (m *Machine) applyMetadata() error {
 	if err != nil {
 		return fmt.Errorf("workflowMetadata: %w", err)
 	}
-	labels := merged(metadata.Labels)
+	labels := map[string]string{}
+	maps.Copy(labels, metadata.Labels)
 	for _, key := range sortedKeys(declared.LabelsFrom) {
 		if labels[key], err = in.evaluate(declared.LabelsFrom[key].Expression); err != nil {
 			return fmt.Errorf("workflowMetadata.labelsFrom.%s: %w", key, err)
@@ -113,11 +114,12 @@ func (m *Machine) applyMetadata() error {
 	return nil
 }
 
-// merged returns a new map, in which later ones win.
-func merged[V any](sources ...map[string]V) map[string]V {
-	all := map[string]V{}
-	for _, source := range sources {
-		maps.Copy(all, source)
+// merged returns a map with the entries of both, in which over wins. It changes neither.
+func merged[V any](under, over map[string]V) map[string]V {
+	if len(under) == 0 {
+		return over
 	}
+	all := maps.Clone(under)
+	maps.Copy(all, over)
 	return all
 }

@@ -46,7 +46,7 @@ func (m *Machine) Ready() Ready {
 	}
 	m.out = outbox{changed: recycle(out.changed), starts: recycle(out.starts), commands: recycle(out.commands)}
 	if ready.Save {
-		ready.Workflow = m.header()
+		ready.status, ready.labels, ready.annotations = m.status(), m.wf.Labels, m.wf.Annotations
 	}
 	if !m.Phase().Final() {
 		ready.Wake = m.agenda.nextAlarm()
@@ -74,16 +74,22 @@ func (m *Machine) outstanding(out outbox) []Command {
 
 // header returns the run as it is to be stored, less its nodes.
 func (m *Machine) header() *workflow.Workflow {
+	wf := m.wf
+	wf.Status = m.status()
+	return &wf
+}
+
+func (m *Machine) status() workflow.Status {
 	if m.Phase() != workflow.Pending {
 		m.wf.Status.Progress = progress(m.counts.succeeded, m.counts.leaves)
 	}
 	if running := m.counts.podsRunning > 0; running || m.wf.Status.Condition(workflow.ConditionPodRunning).Status != "" {
 		setCondition(&m.wf.Status, workflow.ConditionPodRunning, running, "")
 	}
-	wf, state := m.wf, m.state
+	status, state := m.wf.Status, m.state
 	state.Work = m.work.encode()
-	wf.Status.Settle = &state
-	return &wf
+	status.Settle = &state
+	return status
 }
 
 func (w *work) encode() json.RawMessage {

@@ -52,7 +52,7 @@ func (t *try) start() {
 			t.body.start()
 		}
 	default:
-		m.agenda.launches.push(t.attempt)
+		m.agenda.launches.Push(t.attempt)
 		m.agenda.poke(t.attempt)
 	}
 }

@@ -93,7 +93,7 @@ func (m *Machine) lockWaits() (waits []workflow.Wait) {
 	for _, name := range sortedKeys(m.locks.lines) {
 		l := m.locks.lines[name]
 		var holders []string
-		for _, c := range l.claims.waiting() {
+		for _, c := range l.claims.All() {
 			if c.node == nil || c.dropped || c.held {
 				continue
 			}
@@ -135,7 +135,7 @@ func (m *Machine) limitOn(t *try) string {
 		return "the parallelism of the template around it is in use"
 	}
 	held := t.attempt != nil && t.attempt.note.Stage == unstarted && t.node.SynchronizationStatus == nil
-	if b := t.body; b != nil && !b.closed() && slices.ContainsFunc(b.ready.waiting(), (*task).hasWork) {
+	if b := t.body; b != nil && !b.closed() && slices.ContainsFunc(b.ready.All(), (*task).hasWork) {
 		if held = true; b.full() {
 			return fmt.Sprintf("the template's parallelism of %d is in use", *t.call.template.Parallelism)
 		}

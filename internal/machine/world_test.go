@@ -135,7 +135,8 @@ func (w *world) save(ready machine.Ready) {
 		require.False(w.t, change.From.Final(), "%s changed after it was final", change.Node.Name)
 		nodes[change.Node.ID] = change.Node
 	}
-	w.stored = ready.Workflow
+	w.stored = new(*w.stored)
+	ready.Apply(w.stored)
 	w.stored.Status.Nodes = nodes
 }
 
