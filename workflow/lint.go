@@ -57,12 +57,6 @@ func (v *validator) checkRunName(wf *Workflow) {
 	}
 }
 
-// written reports whether the field is in a file, and does not merely come from defaults.
-func (v *validator) written(at place) bool {
-	_, found := v.line(at.origin, at.path)
-	return found
-}
-
 // warnIdle points out those of the fields that are set where Argo, too, accepts and ignores them.
 func (v *validator) warnIdle(at place, where string, fields ...field) {
 	for _, f := range fields {

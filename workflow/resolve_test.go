@@ -165,3 +165,9 @@ func TestALookupThatFailsIsNotAnInvalidWorkflow(t *testing.T) {
 	_, invalid := errors.AsType[*workflow.ValidationError](err)
 	assert.False(t, invalid)
 }
+
+func TestAProblemOfTemplateDefaultsIsReportedThereAndOnce(t *testing.T) {
+	wf := parse(t, clean+"  templateDefaults:\n    retryStrategy: {limit: many}")
+	assert.EqualError(t, workflow.Validate(wf, workflow.Options{}),
+		`line 17: spec.templateDefaults.retryStrategy.limit: must be a whole number, not "many"`)
+}

@@ -137,8 +137,8 @@ func (v *validator) merge(spec *Spec, at place) *resource {
 		return err == nil
 	}
 	if base := v.base(spec, at); base != nil {
-		at.base = new(place{origin: base.origin, label: spec.WorkflowTemplateRef.label()}.key("spec"))
-		if !under(&base.Spec, *at.base) {
+		at = at.over(place{origin: base.origin, label: spec.WorkflowTemplateRef.label()}.key("spec"))
+		if !under(&base.Spec, at.base.from) {
 			return nil
 		}
 		merged.Suspend, merged.Shutdown = spec.Suspend, spec.Shutdown

@@ -12,6 +12,9 @@ import (
 
 // checkTemplate checks a template of the resource. outer is the scope of its task, if it is inline.
 func (v *validator) checkTemplate(t *Template, r *resource, outer *scope, at place) {
+	if v.spec.TemplateDefaults != nil && at.origin.file != nil {
+		at = at.over(v.at.key("templateDefaults"))
+	}
 	kind := v.exactlyOne(at,
 		field{"container", t.Container != nil}, field{"script", t.Script != nil}, field{"containerSet", t.ContainerSet != nil},
 		field{"resource", t.Resource != nil}, field{"http", t.HTTP != nil}, field{"plugin", t.Plugin != nil},

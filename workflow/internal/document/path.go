@@ -34,6 +34,14 @@ func (p *Path) Parent() *Path {
 	return p.parent
 }
 
+// Moved returns the path with its ancestor from replaced by to.
+func (p *Path) Moved(from, to *Path) *Path {
+	if p == from || p == nil {
+		return to
+	}
+	return &Path{parent: p.parent.Moved(from, to), key: p.key, index: p.index}
+}
+
 // String spells the path as Kubernetes does: spec.templates[0].name.
 func (p *Path) String() string {
 	var b strings.Builder
