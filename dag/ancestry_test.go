@@ -68,8 +68,8 @@ func TestDistantAncestorsAreFoundWithLittleEffort(t *testing.T) {
 		needs shape
 		pair  func(i int) (ancestor, task int)
 	}{
-		"layers, far":  {layers, func(i int) (int, int) { return i, n/2 + i }},
-		"layers, near": {layers, func(i int) (int, int) { return i, i + 300 }},
+		"layers, far":  {layers, func(i int) (int, int) { return i, n/2 + i/100*100 + i*31%100 }},
+		"layers, near": {layers, func(i int) (int, int) { return i, i/100*100 + 300 + (i+30)%100 }},
 		"join":         {pairsJoined, func(i int) (int, int) { return i, n - 1 }},
 		"fan":          {pairsFannedOut, func(i int) (int, int) { return 1, 2*i + 3 }},
 	} {

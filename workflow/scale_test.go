@@ -45,6 +45,15 @@ func span(from, to int) []int {
 
 // largeDAG returns a workflow in which every task with dependencies uses the result of one.
 func largeDAG(n int, needs shape) string {
+	return largeDAGUsing(n, needs, func(i int) int { return needs(i, n)[0] })
+}
+
+// halfwayBack is, in a layered DAG, an ancestor that is half as deep as task i.
+func halfwayBack(i int) int {
+	return i/200*100 + (i+7)%100
+}
+
+func largeDAGUsing(n int, needs shape, uses func(i int) int) string {
 	var b strings.Builder
 	b.WriteString("entrypoint: main\ntemplates:\n- {name: run, container: {image: i}}\n- name: main\n  dag:\n    tasks:\n")
 	for i := range n {
@@ -53,7 +62,7 @@ func largeDAG(n int, needs shape) string {
 		if len(all) == 0 {
 			continue
 		}
-		fmt.Fprintf(&b, "      arguments: {parameters: [{name: p, value: '{{tasks.t%d.outputs.result}}'}]}\n      dependencies:\n", all[0])
+		fmt.Fprintf(&b, "      arguments: {parameters: [{name: p, value: '{{tasks.t%d.outputs.result}}'}]}\n      dependencies:\n", uses(i))
 		for _, need := range all {
 			fmt.Fprintf(&b, "      - t%d\n", need)
 		}
@@ -63,12 +72,17 @@ func largeDAG(n int, needs shape) string {
 
 func benchmarkShapes(b *testing.B, prepare func(b *testing.B, text string) (measured func())) {
 	for _, s := range []struct {
-		name  string
-		needs shape
-	}{{"chain", chain}, {"layered", layered}, {"join", join}} {
+		name string
+		text func(n int) string
+	}{
+		{"chain", func(n int) string { return largeDAG(n, chain) }},
+		{"layered", func(n int) string { return largeDAG(n, layered) }},
+		{"distant", func(n int) string { return largeDAGUsing(n, layered, halfwayBack) }},
+		{"join", func(n int) string { return largeDAG(n, join) }},
+	} {
 		for _, n := range []int{1000, 100_000} {
 			b.Run(fmt.Sprint(s.name, "/", n), func(b *testing.B) {
-				measured := prepare(b, largeDAG(n, s.needs))
+				measured := prepare(b, s.text(n))
 				b.ReportAllocs()
 				for b.Loop() {
 					measured()

@@ -3,6 +3,7 @@ package workflow_test
 import (
 	"errors"
 	"fmt"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -55,6 +56,12 @@ templates:
 
 func TestVariablesInScopeAreAccepted(t *testing.T) {
 	assert.NoError(t, workflow.Validate(parse(t, document(everyScope)), workflow.Options{}))
+}
+
+func TestGeneratedWorkflowsAreAccepted(t *testing.T) {
+	text, err := os.ReadFile("testdata/generated.yaml")
+	require.NoError(t, err)
+	assert.NoError(t, workflow.Validate(parse(t, string(text)), workflow.Options{}))
 }
 
 // withMain returns a workflow whose entrypoint has those fields, beside two templates to call.

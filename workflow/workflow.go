@@ -1,4 +1,11 @@
-// Package workflow holds the nouns: a workflow's spec and status, in the JSON of Argo Workflows.
+// Package workflow holds a workflow's spec and status, in the JSON of Argo Workflows.
+//
+//   - Get a [Workflow] from [Parse] or [ParseFiles], or write one as a struct literal with the help
+//     of [Args], [Inputs], [Items], [Call] and [Int]. Give it data with [Workflow.SetParameter].
+//   - Check it with [Validate], or a set of files with [Lint]. An engine does so itself, with
+//     [Resolve], which also gathers the templates that a run needs.
+//   - Read a run from its [Status]. [Status.Task] finds a task by name, and [State.RootCause] says
+//     why the run failed.
 //
 // It does no I/O and reads no clock.
 //
