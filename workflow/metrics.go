@@ -27,7 +27,8 @@ type MetricLabel struct {
 // Gauge is a value that goes up and down.
 type Gauge struct {
 	Value string `json:"value"`
-	// Realtime also measures the gauge when its subject starts.
+	// Realtime also measures the gauge every ten seconds while its subject runs. Operation is
+	// then ignored.
 	Realtime *bool `json:"realtime,omitempty"`
 	// Operation is Set (the default), Add or Sub.
 	Operation string `json:"operation,omitempty"`

@@ -110,10 +110,14 @@ func (e *Expr) run(ev *evaluation) (any, error) {
 	// The machine's own budget stops ranges and repeats before they are built.
 	machine := vm.VM{MemoryBudget: maxValue / 2}
 	result, err := machine.Run(e.program, ev)
-	if err != nil {
-		return nil, e.explain(err)
+	if err == nil {
+		return result, nil
 	}
-	return result, nil
+	// A nil that was read is the likely cause, which expr-lang's own message does not name.
+	if err = cause(err); ev.absent != "" {
+		err = fmt.Errorf("%s (%w)", (&AbsentError{Name: ev.absent}).Error(), err)
+	}
+	return nil, e.explain(err)
 }
 
 func (e *Expr) explain(err error) error {

@@ -32,11 +32,14 @@ var functions = sync.OnceValue(func() conf.FunctionsTable {
 	all["jsonpath"] = func(args ...any) (any, error) {
 		return adapt("jsonpath", args[0].(*evaluation).selectJSON)(args[1:]...)
 	}
-	for name, everyMatch := range searches {
-		all[name] = paidSearch(all[name], everyMatch)
+	all["uniq"], all["trim"] = builtins()["uniq"].Func, builtins()["trim"].Func
+	for name, size := range sizes {
+		all[name] = guarded(all[name], size)
+	}
+	for name, pay := range prices {
+		all[name] = paid(all[name], pay)
 	}
 	all[meterMatch] = func(args ...any) (any, error) { return matchOperands(args[0].(*evaluation), args[1], args[2]) }
-	all["uniq"] = guarded(builtins()["uniq"].Func, pairwise)
 	for _, name := range []string{"keys", "values", "toPairs"} {
 		all[name] = inKeyOrder(builtins()[name].Func)
 	}

@@ -34,27 +34,36 @@ func (ev *evaluation) selectJSON(document, path string) (any, error) {
 	if err := ev.charge(len(document) + stepCost*len(path)); err != nil {
 		return nil, err
 	}
-	matches := []any{s.root}
+	parents, matches := []any(nil), []any{s.root}
 	for _, segment := range parsed.Query().Segments() {
-		if matches, err = s.step(segment, matches); err != nil {
+		parents = matches
+		if matches, err = s.step(segment, parents); err != nil {
 			return nil, err
 		}
 	}
 	switch {
 	case parsed.Query().Singular() == nil:
 		return matches, nil
-	case len(matches) == 0:
-		return nil, fmt.Errorf("nothing at %s", excerpt(path))
+	case len(matches) == 1:
+		return matches[0], nil
+	case len(parents) == 1 && strings.HasSuffix(path, ".length"):
+		if list, ok := parents[0].([]any); ok {
+			return len(list), nil
+		}
 	}
-	return matches[0], nil
+	return nil, fmt.Errorf("nothing at %s", excerpt(path))
 }
 
-// dottedName matches a string, which is to be left alone, or a name after one or two dots.
-var dottedName = regexp.MustCompile(`'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\.\.?[\pL_][\pL\d_/-]*`)
+// dottedName matches one or two dots and what follows them. It also matches what is to be left
+// alone: a string, and an operand of a filter, in which Argo reads a dash as a minus.
+var dottedName = regexp.MustCompile(`'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|@[\pL\d_./-]*|\.\.?(?:\[|[\pL_][\pL\d_/-]*)`)
 
-// bracketNames turns $.a-b, which Argo takes and RFC 9535 does not, into $['a-b'].
+// bracketNames turns $.a-b.[0], as people write it, into the $['a-b'][0] of RFC 9535.
 func bracketNames(path string) string {
 	return dottedName.ReplaceAllStringFunc(path, func(match string) string {
+		if match == ".[" {
+			return "["
+		}
 		if match[0] != '.' || !strings.ContainsAny(match, "-/") {
 			return match
 		}

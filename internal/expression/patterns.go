@@ -110,27 +110,3 @@ func matchOperands(ev *evaluation, text, pattern any) (bool, error) {
 	}
 	return matches(ev, text, pattern)
 }
-
-// searches has the Sprig functions that take a pattern and a text, and whether they find every match.
-var searches = map[string]bool{
-	"sprig.regexMatch": false, "sprig.mustRegexMatch": false, "sprig.regexFind": false, "sprig.mustRegexFind": false,
-	"sprig.regexFindAll": true, "sprig.mustRegexFindAll": true, "sprig.regexSplit": true, "sprig.mustRegexSplit": true,
-	"sprig.regexReplaceAll": true, "sprig.mustRegexReplaceAll": true,
-	"sprig.regexReplaceAllLiteral": true, "sprig.mustRegexReplaceAllLiteral": true,
-}
-
-// paidSearch makes one of them take the evaluation first, and pay ahead.
-func paidSearch(search function, all bool) function {
-	return func(args ...any) (_ any, err error) {
-		ev, a := args[0].(*evaluation), operands(args[1:])
-		if all {
-			err = ev.chargeAllMatches(a.text(0), a.text(1))
-		} else {
-			_, err = ev.chargeMatch(a.text(0), a.text(1))
-		}
-		if err != nil {
-			return nil, err
-		}
-		return search(a...)
-	}
-}

@@ -162,11 +162,7 @@ func (r *rewriter) meterMatch(n *ast.BinaryNode) ast.Node {
 // paysAhead reports whether the function takes the evaluation before its own arguments.
 func paysAhead(n *ast.CallNode) bool {
 	callee, ok := n.Callee.(*ast.IdentifierNode)
-	if !ok {
-		return false
-	}
-	_, isSearch := searches[callee.Value]
-	return isSearch || callee.Value == "jsonpath"
+	return ok && (prices[callee.Value] != nil || callee.Value == "jsonpath")
 }
 
 func isMethod(n *ast.CallNode) bool {

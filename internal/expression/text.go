@@ -244,6 +244,10 @@ func unresolved(name string) error {
 
 // isReserved reports whether a tag can only have been meant as a workflow variable.
 func isReserved(name string) bool {
+	// A template that both steps and tasks call may use the two, and has one of them at a time.
+	if name == "steps.name" || name == "tasks.name" {
+		return false
+	}
 	root, _, dotted := strings.Cut(name, ".")
 	switch root {
 	case "item":

@@ -56,6 +56,7 @@ func render(source string, s Scope, q Quoting) (string, error) {
 func TestTags(t *testing.T) {
 	for source, want := range map[string]string{
 		"":                                               "",
+		"{{steps.name}} {{tasks.name}}":                  "{{steps.name}} {{tasks.name}}",
 		"{{retries}}":                                    "2",
 		"a {{ retries }} b {{retries}}":                  "a 2 b 2",
 		"[{{inputs.parameters.empty}}]":                  "[]",
