@@ -51,10 +51,11 @@ func TestLintWarnsOfDifferencesFromArgo(t *testing.T) {
 		withMain("dag: {tasks: [{name: a, onExit: run, " + retried + "}, {name: b, template: run, depends: a}]}"):                     "Argo can report the dag as Succeeded",
 		withMain("dag: {tasks: [{name: a, template: run}, {name: b, template: run, dependencies: [a], continueOn: {failed: true}}]}"): "Argo lets this excuse that failure",
 
-		withMain("steps: [[{name: a, template: run, withItems: [True, 'no', 7, {v: 1.10}]}]]"):  `withItems[3].v: Argo reads this as "1.1", and Settle as "1.10"`,
-		clean + "  arguments: {parameters: [{name: a, value: no}, {name: n, value: 1.5}]}":      `parameters[0].value: Argo reads this as "false"`,
-		withMain("serviceAccountName: s, steps: [[{name: a, template: run}]]"):                  "serviceAccountName: has no effect on steps or a dag",
-		withMain(pod + "outputs: {parameters: [{name: o, default: x, valueFrom: {path: /o}}]}"): "default: has no effect here; put it in valueFrom",
+		withMain("steps: [[{name: a, template: run, withItems: [True, 'no', 7, {v: 1.10}]}]]"):               `withItems[3].v: Argo reads this as "1.1", and Settle as "1.10"`,
+		clean + "  arguments: {parameters: [{name: a, value: no}, {name: n, value: 1.5}]}":                   `parameters[0].value: Argo reads this as "false"`,
+		withMain(pod + "outputs: {artifacts: [{name: f, path: /f, archive: {tar: {compressionLevel: 0}}}]}"): "Settle compresses at level 6 only",
+		withMain("serviceAccountName: s, steps: [[{name: a, template: run}]]"):                               "serviceAccountName: has no effect on steps or a dag",
+		withMain(pod + "outputs: {parameters: [{name: o, default: x, valueFrom: {path: /o}}]}"):              "default: has no effect here; put it in valueFrom",
 
 		clean + "  hooks: {exit: {template: b, expression: 'true'}}":                                                                       "Argo ignores this, and always runs the hook",
 		strings.Replace(clean, "name: w", "annotations: {settle/verdict: strict}", 1):                                                      "Argo ignores this annotation",

@@ -216,9 +216,18 @@ func (v *validator) checkArtifact(a *Artifact, at place) {
 	}
 	if archive := a.Archive; archive != nil {
 		v.atMostOne(at.key("archive"), field{"tar", archive.Tar != nil}, field{"zip", archive.Zip != nil}, field{"none", archive.None != nil})
-		if level := ptr.Deref(archive.Tar, TarArchive{}).CompressionLevel; level != nil && (*level < -2 || *level > 9) {
-			v.errorf(at.key("archive", "tar", "compressionLevel"), "must be a level of gzip, from -2 to 9")
-		}
+		v.checkCompressionLevel(ptr.Deref(archive.Tar, TarArchive{}).CompressionLevel, at.key("archive", "tar", "compressionLevel"))
+	}
+}
+
+func (v *validator) checkCompressionLevel(level *int32, at place) {
+	const usual, byDefault = 6, -1
+	switch {
+	case level == nil || *level == usual || *level == byDefault:
+	case *level < -2 || *level > 9:
+		v.errorf(at, "must be a level of gzip, from -2 to 9")
+	default:
+		v.warnf(at, "on Kubernetes, Settle compresses at level %d only; archive: {none: {}} skips compression", usual)
 	}
 }
 
