@@ -26,7 +26,7 @@ type memoryStore struct {
 	index   memoryIndex
 }
 
-// memoryRun is a stored run. Its workflow has no nodes, and is replaced, never changed.
+// memoryRun is a stored run. Its Workflow struct has no nodes, and is the store's own.
 type memoryRun struct {
 	Entry
 	nodes map[string]*workflow.Node
@@ -92,7 +92,7 @@ func (s *memoryStore) Update(_ context.Context, update Update) (int64, error) {
 		run.nodes[node.ID] = node
 	}
 	s.version++
-	run.Workflow, run.Version = &wf, s.version
+	*run.Workflow, run.Version = wf, s.version
 	s.index.setOwner(run, update.Owner)
 	s.index.setDue(run, update.Due)
 	return run.Version, nil
