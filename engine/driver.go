@@ -69,6 +69,8 @@ type driver struct {
 	draining bool
 	// deleting says that everything the run holds is to go.
 	deleting bool
+	// lastVisit says that no engine will come back to the run once it has settled.
+	lastVisit bool
 
 	loadedRun
 }

@@ -17,6 +17,8 @@ type ending struct {
 	concluding bool
 	// released, purged and notified say what is done, whether or not that is saved yet.
 	released, purged, notified bool
+	// keptPods says that the release left them for podGC's delay, and collecting that it has passed.
+	keptPods, collecting bool
 
 	chore *chore
 	// failures counts those of the present chore, and retryAt is its next try.
@@ -64,26 +66,7 @@ func cleaned(wf *workflow.Workflow) bool {
 
 // done reports whether the driver has nothing left to do.
 func (d *driver) done() bool {
-	return d.concluding && settled(d.wf) && (d.purged || !d.deleting) && len(d.busy) == 0
-}
-
-// expiry is when a finished run's ttlStrategy has it deleted, or zero.
-func expiry(wf *workflow.Workflow) time.Time {
-	ttl := cmp.Or(wf.Status.StoredSpec, &wf.Spec).TTLStrategy
-	if ttl == nil || !wf.Status.Phase.Final() || wf.Status.FinishedAt.IsZero() {
-		return time.Time{}
-	}
-	seconds := ttl.SecondsAfterCompletion
-	switch wf.Status.Phase {
-	case workflow.Succeeded:
-		seconds = cmp.Or(ttl.SecondsAfterSuccess, seconds)
-	case workflow.Failed:
-		seconds = cmp.Or(ttl.SecondsAfterFailure, seconds)
-	}
-	if seconds == nil {
-		return time.Time{}
-	}
-	return wf.Status.FinishedAt.Add(time.Duration(*seconds) * time.Second)
+	return d.concluding && settled(d.wf) && !d.collecting && (d.purged || !d.deleting) && len(d.busy) == 0
 }
 
 // conclude releases what a final run holds, then calls OnComplete, and stores that it has.
@@ -97,7 +80,7 @@ func (d *driver) conclude(ctx context.Context) error {
 		return nil
 	}
 	d.reviewChore(now)
-	next := d.nextChore()
+	next := d.nextChore(now)
 	if next == nil || !next.bounded {
 		d.outage = outage{}
 	}
@@ -109,13 +92,23 @@ func (d *driver) conclude(ctx context.Context) error {
 		d.chores.Push(&effect{chore: next})
 		return nil
 	}
-	state := d.wf.Status.Settle
-	if state == nil || (!state.CleanupDue || !d.released) && (!state.CallbackDue || !d.notified) {
+	return d.saveChoresDone(ctx)
+}
+
+func (d *driver) saveChoresDone(ctx context.Context) error {
+	was := d.wf.Status.Settle
+	if was == nil {
+		return nil
+	}
+	cleanup, podGC, callback := was.CleanupDue, was.PodGCDue, was.CallbackDue && !d.notified
+	if d.released {
+		cleanup, podGC = false, d.keptPods
+	}
+	if cleanup == was.CleanupDue && podGC == was.PodGCDue && callback == was.CallbackDue {
 		return nil
 	}
 	return d.amend(ctx, func(state *workflow.State) {
-		state.CleanupDue = state.CleanupDue && !d.released
-		state.CallbackDue = state.CallbackDue && !d.notified
+		state.CleanupDue, state.PodGCDue, state.CallbackDue = cleanup, podGC, callback
 	})
 }
 
@@ -147,10 +140,11 @@ func (d *driver) reviewChore(now time.Time) {
 }
 
 // nextChore returns the next call that is owed, having done what needs none.
-func (d *driver) nextChore() *chore {
+func (d *driver) nextChore(now time.Time) *chore {
 	state := cmp.Or(d.wf.Status.Settle, &workflow.State{})
-	if state.CleanupDue && !d.released || d.deleting && !d.purged {
-		if c := d.cleanup(); c != nil {
+	d.collecting = reached(podGCDueAt(d.wf), now) && (d.keptPods || !d.released)
+	if state.CleanupDue && !d.released || d.deleting && !d.purged || d.collecting {
+		if c := d.cleanup(now); c != nil {
 			return c
 		}
 	}
@@ -164,10 +158,14 @@ func (d *driver) nextChore() *chore {
 	return d.callback()
 }
 
-func (d *driver) cleanup() *chore {
+func (d *driver) cleanup(now time.Time) *chore {
 	deleting, wf := d.deleting, d.wf
-	done := func() { d.released, d.purged = true, deleting }
 	release := Release{Run: d.run, Phase: wf.Status.Phase, Purge: deleting || wf.Status.Condition(conditionAbandoned).Status != ""}
+	keep := podGCTime(wf).After(now) && !release.Purge && !d.lastVisit
+	if keep {
+		release.Run = withoutPodGC(d.run)
+	}
+	done := func() { d.released, d.purged, d.keptPods, d.collecting = true, deleting, keep, false }
 	d.leaveQueues()
 	d.gates.leave(d.key)
 	if d.fenced {

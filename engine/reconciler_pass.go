@@ -35,7 +35,7 @@ func (o *object) reconcile(ctx context.Context) (Result, error) {
 	switch {
 	case o.superseded(wf):
 		return Result{RequeueAfter: stalePause}, nil
-	case settled(wf) && !o.request.finalize:
+	case settled(wf) && !o.request.finalize && !reached(podGCDueAt(wf), o.Now()):
 		return o.resting(wf), nil
 	case o.request.finalize && !begun(wf) && (!wf.Status.Phase.Final() || settled(wf)):
 		return Result{Done: true}, nil
@@ -51,6 +51,9 @@ func (o *object) reconcile(ctx context.Context) (Result, error) {
 }
 
 func (o *object) resting(wf *workflow.Workflow) Result {
+	if at := podGCDueAt(wf); !at.IsZero() && !o.request.finalize {
+		return Result{RequeueAfter: max(at.Sub(o.Now()), time.Nanosecond)}
+	}
 	result := Result{Done: true, Expires: expiry(wf)}
 	if !o.request.finalize && !result.Expires.IsZero() {
 		result.RequeueAfter = max(result.Expires.Sub(o.Now()), 0)

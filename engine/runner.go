@@ -140,7 +140,8 @@ func (r *runner) pass() (next time.Time, finished bool) {
 }
 
 func (r *runner) tend() error {
-	r.draining = r.drain.Load()
+	e := r.shift.engine
+	r.draining, r.lastVisit = r.drain.Load(), !e.durable && !e.started.Load()
 	if r.stale.Swap(false) || r.wf == nil && (!r.parted || reached(r.entry.Due, r.Now())) {
 		if err := r.reload(); err != nil {
 			return err
@@ -253,9 +254,9 @@ func (r *runner) part() {
 	r.parted, r.entry = true, Entry{}
 }
 
-// close deals with a run to which nothing more is owed: it deletes it, or leaves it until it expires.
+// close deals with a run to which nothing more is owed: it deletes it, or leaves it until its next visit.
 func (r *runner) close() error {
-	e, expires := r.shift.engine, expiry(r.wf)
+	e, visit := r.shift.engine, nextVisit(r.wf)
 	e.subscribers.bequeath(r.wf, r.whole)
 	defer e.subscribers.notify(r.key, true)
 	switch {
@@ -264,19 +265,19 @@ func (r *runner) close() error {
 		if err != nil {
 			return err
 		}
-		expires = time.Time{}
-	case reached(expires, r.Now()):
+		visit = time.Time{}
+	case reached(expiry(r.wf), r.Now()):
 		// The mark makes the deletion outlast a crash, and fail if the run has been retried.
 		r.deleting = true
 		r.wake()
 		return r.driver.save(r.ctx, revision{wf: markDeleted(r.wf, metav1.NewTime(r.Now())), definition: true})
-	case r.entry.Owner != "" || r.entry.Due.Sub(expires).Abs() >= time.Millisecond:
+	case r.entry.Owner != "" || r.entry.Due.Sub(visit).Abs() >= time.Millisecond:
 		if err := r.amend(r.ctx, func(*workflow.State) {}); err != nil {
 			return err
 		}
 	}
 	if r.part(); e.private {
-		r.entry.Due = expires
+		r.entry.Due = visit
 	}
 	return nil
 }
@@ -297,8 +298,8 @@ func (r *runner) podAttempt(ctx context.Context, nodeID string) *Attempt {
 
 func (r *runner) save(ctx context.Context, change revision) error {
 	e, entry := r.shift.engine, Entry{Version: r.entry.Version, Owner: r.shift.members.id}
-	if settled(change.wf) && change.wf.DeletionTimestamp == nil {
-		entry.Owner, entry.Due = "", expiry(change.wf)
+	if settled(change.wf) && change.wf.DeletionTimestamp == nil && !r.collecting {
+		entry.Owner, entry.Due = "", nextVisit(change.wf)
 		e.subscribers.bequeath(change.wf, r.whole)
 	}
 	var err error

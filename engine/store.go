@@ -67,7 +67,7 @@ type Entry struct {
 	// engine that has lost the run can save nothing.
 	Owner string
 	// Due is when an engine should next look at the run unprompted: now, for one that is new,
-	// edited or given up; later, for one that will expire. On a run that has an owner, a time
+	// edited or given up; later, for one that will expire, or whose pods will. On a run that has an owner, a time
 	// ahead asks the owner to save nothing until then. It is zero otherwise.
 	Due time.Time
 }

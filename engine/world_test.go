@@ -180,7 +180,7 @@ func (w *world) Stop(ctx context.Context, a *engine.Attempt) error {
 	return nil
 }
 
-// Release removes the pod of an attempt, and those of a run only to purge them.
+// Release removes the pod of an attempt, and those of a run only to purge them or under podGC.
 func (w *world) Release(ctx context.Context, r engine.Release) error {
 	if err := w.call(ctx, "release"); err != nil {
 		return err
@@ -192,7 +192,8 @@ func (w *world) Release(ctx context.Context, r engine.Release) error {
 		return nil
 	}
 	w.releases = append(w.releases, r)
-	maps.DeleteFunc(w.pods, func(_ string, p *pod) bool { return r.Purge && p.attempt.Run.ID == r.Run.ID })
+	all := r.Purge || r.Run.Spec.PodGC != nil
+	maps.DeleteFunc(w.pods, func(_ string, p *pod) bool { return all && p.attempt.Run.ID == r.Run.ID })
 	return nil
 }
 

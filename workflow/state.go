@@ -27,6 +27,8 @@ type State struct {
 	// resources are released, and its completion callback has returned.
 	CleanupDue  bool `json:"cleanupDue,omitempty"`
 	CallbackDue bool `json:"callbackDue,omitempty"`
+	// PodGCDue says that the clean-up left the pods until podGC's deleteDelayDuration has passed.
+	PodGCDue bool `json:"podGCDue,omitempty"`
 	// FailingSince is when the executor began to fail to observe the run's attempts or, once the run
 	// has ended, to clean up. FailingWith is the first error. Both are empty while it works.
 	FailingSince Time   `json:"failingSince,omitzero"`

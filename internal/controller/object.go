@@ -129,7 +129,7 @@ func describe(wf *workflow.Workflow) metav1.ObjectMeta {
 func needsNothing(wf *workflow.Workflow) bool {
 	status := &wf.Status
 	expires := wf.Spec.TTLStrategy != nil || status.StoredSpec != nil && status.StoredSpec.TTLStrategy != nil
-	due := status.Settle != nil && (status.Settle.CleanupDue || status.Settle.CallbackDue)
+	due := status.Settle != nil && (status.Settle.CleanupDue || status.Settle.PodGCDue || status.Settle.CallbackDue)
 	return status.Phase.Completed() && !expires && !due
 }
 
