@@ -74,7 +74,12 @@ func (m *Machine) entrypoint() *site {
 	return s
 }
 
-var readsClock = regexp.MustCompile(`workflow\W+duration|\b(now|ago)\(`)
+var (
+	// readsClock matches an expression whose value changes with time alone.
+	readsClock = regexp.MustCompile(`workflow\W+duration|\b(now|ago)\(`)
+	// unchanging matches the variables that keep their value for as long as a hook can see them.
+	unchanging = regexp.MustCompile(`^(item|inputs)\b`)
+)
 
 // planHooks plans the hooks of a subject whose own variables begin with self.
 func (m *Machine) planHooks(list []hooks.Hook, home workflow.ResourceRef, self string) hookPlan {
@@ -87,7 +92,7 @@ func (m *Machine) planHooks(list []hooks.Hook, home workflow.ResourceRef, self s
 		if hook.Name != hooks.Exit {
 			p.timed = p.timed || readsClock.MatchString(hook.Expression)
 			p.watches = p.watches || p.timed || slices.ContainsFunc(m.refsOf(hook.Expression),
-				func(ref expression.Ref) bool { return !strings.HasPrefix(ref.Name, self) })
+				func(ref expression.Ref) bool { return !strings.HasPrefix(ref.Name, self) && !unchanging.MatchString(ref.Name) })
 		}
 	}
 	return p

@@ -38,7 +38,9 @@ func (t *try) startSuspension() {
 		status.Outputs = outputs
 	}
 	m.update(t.node, workflow.Running, "")
-	put(&m.work.Gates, t.node.ID, true)
+	if template := t.call.template; template.Metrics != nil || template.Memoize != nil || status.Outputs != nil {
+		put(&m.work.Gates, t.node.ID, true)
+	}
 	t.openSuspension()
 }
 

@@ -29,7 +29,7 @@ type work struct {
 	Hooks map[string]bool `json:"hooks,omitempty"`
 	// Daemons marks those that have been ready, until they are done.
 	Daemons map[string]bool `json:"daemons,omitempty"`
-	// Gates marks the suspends whose end the machine has yet to see, since others can end them.
+	// Gates marks the suspends that have something to pass on at their end, which others can bring about.
 	Gates map[string]bool `json:"gates,omitempty"`
 	// Faults says why a DAG or Steps node fails whatever its tasks do.
 	Faults map[string]string `json:"faults,omitempty"`
