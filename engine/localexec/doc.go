@@ -7,7 +7,8 @@
 //
 // Each attempt starts in an empty directory of its own, which is also its HOME. Its environment
 // holds the template's variables, [Config.Env], the host's PATH and nothing else of the host's. An
-// attempt that a restart interrupted runs again, with the same SETTLE_IDEMPOTENCY_KEY.
+// attempt that a restart interrupted runs again, with the same SETTLE_IDEMPOTENCY_KEY, and adds to
+// its log. It has no input and no terminal: one that asks for a password there fails.
 //
 // A container is a process group, or a job object on Windows. All of it is killed when its command
 // exits, when a stop outlasts [Config.Grace], and when the engine's process dies. On Unix this

@@ -35,15 +35,23 @@ type Config struct {
 	HTTPClient *http.Client
 	// Grace is the time between SIGTERM and SIGKILL when an attempt is stopped. The default is 10 s.
 	Grace time.Duration
+	// Parallelism is how many attempts run at once, not counting daemons. The others stay Pending.
+	// The default is 512, since each takes processes, open files and a thread of this process.
+	Parallelism int
 }
 
-const defaultGrace = 10 * time.Second
+const (
+	defaultGrace       = 10 * time.Second
+	defaultParallelism = 512
+)
 
 // Executor runs attempts as processes. It is an [engine.Executor], an [engine.Watcher] and an
 // [engine.LogReader].
 type Executor struct {
-	config  Config
-	claims  hostpath.Claims[*task]
+	config Config
+	claims hostpath.Claims[*task]
+	// slots has an element for each attempt that counts against Config.Parallelism.
+	slots   chan struct{}
 	running sync.WaitGroup
 
 	mu sync.Mutex
@@ -70,8 +78,12 @@ var (
 // New returns an executor. Call [Executor.Close] when done with it.
 func New(config Config) *Executor {
 	config.Grace = cmp.Or(config.Grace, defaultGrace)
+	if config.Parallelism <= 0 {
+		config.Parallelism = defaultParallelism
+	}
 	return &Executor{
 		config:   config,
+		slots:    make(chan struct{}, config.Parallelism),
 		tasks:    map[string]map[string]*task{},
 		watchers: map[*func(engine.Change)]struct{}{},
 	}

@@ -218,6 +218,67 @@ func TestCloseInterruptsAndTheRepeatHasTheSameKey(t *testing.T) {
 	assert.Equal(t, attempt.IdempotencyKey()+"\n", h.read("key"))
 }
 
+func (h *host) log(attempt *engine.Attempt, options engine.LogOptions) string {
+	h.t.Helper()
+	log, err := h.Logs(h.t.Context(), attempt, options)
+	require.NoError(h.t, err)
+	defer log.Close()
+	text, err := io.ReadAll(log)
+	require.NoError(h.t, err)
+	return string(text)
+}
+
+func TestReopeningAStreamLosesNothingOfTheLog(t *testing.T) {
+	h := newHost(t, localexec.Config{})
+	attempt := h.start(`container: {command: [sh, -c, 'echo one >&2; echo two > /dev/stderr; echo three >&2']}`)
+	h.await(attempt, ended)
+	assert.Equal(t, "one\ntwo\nthree\n", h.log(attempt, engine.LogOptions{}))
+}
+
+func TestARepeatAddsToTheLogAndANewGenerationReplacesIt(t *testing.T) {
+	dir := t.TempDir()
+	runIn := func(generation int) string {
+		h := newHost(t, localexec.Config{Dir: dir})
+		h.job.Generation = generation
+		attempt := h.start(`container: {command: [sh, -c, 'ls; touch left; echo ran']}`)
+		h.await(attempt, ended)
+		return h.log(attempt, engine.LogOptions{})
+	}
+	assert.Equal(t, "ran\n", runIn(0))
+	assert.Equal(t, "ran\nran\n", runIn(0))
+	assert.Equal(t, "ran\n", runIn(1))
+}
+
+func TestATaskThatUsesTheTerminalFails(t *testing.T) {
+	h := newHost(t, localexec.Config{})
+	// The kernel sends these to a background group that reads its terminal, or turns its echo off.
+	for _, signal := range []string{"TTIN", "TTOU"} {
+		report := h.run(`container: {command: [sh, -c, 'kill -` + signal + ` 0; sleep 60']}`)
+		assert.Equal(t, workflow.Failed, report.Phase)
+		assert.Contains(t, report.Message, "tried to use the terminal")
+	}
+}
+
+func running(r taskresult.Report) bool { return r.Stage == taskresult.Running }
+
+func TestAttemptsPastTheParallelismWait(t *testing.T) {
+	h := newHost(t, localexec.Config{Parallelism: 1})
+	h.await(h.start(`{daemon: true, container: {command: [sleep, "60"]}}`), running)
+	holder := h.start(`container: {command: [sleep, "60"]}`)
+	h.await(holder, running)
+	stopped, next := h.start(`container: {command: [touch, HOST/ran]}`), h.start(`container: {command: ["true"]}`)
+	for _, attempt := range []*engine.Attempt{stopped, next} {
+		report := h.await(attempt, func(r taskresult.Report) bool { return r.Message != "" })
+		assert.Equal(t, taskresult.Pending, report.Stage)
+		assert.Equal(t, "waiting for a turn: at most 1 local tasks run at once", report.Message)
+	}
+	require.NoError(t, h.Stop(t.Context(), stopped))
+	assert.Equal(t, workflow.Failed, h.await(stopped, ended).Phase)
+	require.NoError(t, h.Stop(t.Context(), holder))
+	assert.Equal(t, workflow.Succeeded, h.await(next, ended).Phase)
+	assert.NoFileExists(t, h.dir+"/ran")
+}
+
 func TestLogsOutliveTheProcessUntilAPurge(t *testing.T) {
 	config := localexec.Config{Dir: t.TempDir()}
 	h := newHost(t, config)
@@ -228,12 +289,7 @@ func TestLogsOutliveTheProcessUntilAPurge(t *testing.T) {
 
 	h = newHost(t, config)
 	for tail, first := range map[int]string{1: "20000", 10_000: "10001", 30_000: "1"} {
-		log, err := h.Logs(t.Context(), attempt, engine.LogOptions{Tail: tail, Follow: true})
-		require.NoError(t, err)
-		text, err := io.ReadAll(log)
-		require.NoError(t, err)
-		require.NoError(t, log.Close())
-		assert.Equal(t, first, strings.Fields(string(text))[0])
+		assert.Equal(t, first, strings.Fields(h.log(attempt, engine.LogOptions{Tail: tail, Follow: true}))[0])
 	}
 	require.NoError(t, h.Release(t.Context(), engine.Release{Run: h.job, Purge: true}))
 	_, err := h.Logs(t.Context(), attempt, engine.LogOptions{})

@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -68,7 +69,6 @@ func TestTasksTakeTurnsAtAHostPath(t *testing.T) {
 
 func TestAWaitForAPathIsExplainedAndNeverEndless(t *testing.T) {
 	h := newHost(t, localexec.Config{})
-	running := func(r taskresult.Report) bool { return r.Stage == taskresult.Running }
 	h.await(h.start(writesArtifact("sleep 60", "path: HOST/dir")), running)
 	waiter := h.start(writesParameter("true", "HOST/dir/file"))
 	report := h.await(waiter, func(r taskresult.Report) bool { return r.Message != "" })
@@ -111,6 +111,38 @@ func TestArtifactsPassBetweenTasks(t *testing.T) {
 		key = h.succeed(writesArtifact(build, archive+"path: out/sub/f")).Artifact("out").S3.Key
 		assert.Equal(t, "hi", *h.succeed(readsArtifacts("cat a/b", archive+"path: a/b, s3: {key: "+key+"}")).Result, archive)
 	}
+}
+
+func TestArtifactsKeepNamesThatAreNotUTF8(t *testing.T) {
+	if runtime.GOOS == "darwin" {
+		t.Skip("its file system refuses such names")
+	}
+	const build = `name=$(printf 'caf\351'); mkdir -p "out/$name"; echo hi > "out/$name/$name"`
+	h := newHost(t, localexec.Config{})
+	for _, archive := range []string{"", "archive: {zip: {}},", "archive: {none: {}},"} {
+		key := h.succeed(writesArtifact(build, archive+"path: out")).Artifact("out").S3.Key
+		got := h.succeed(readsArtifacts("grep -r hi in", archive+"path: in, s3: {key: "+key+"}"))
+		assert.Equal(t, "in/caf\xe9/caf\xe9:hi", *got.Result, archive)
+	}
+}
+
+func TestAnOutputMayBeALink(t *testing.T) {
+	h := newHost(t, localexec.Config{})
+	assert.Equal(t, "hi", *h.succeed(writesParameter("echo hi > file; ln -s file out", "out")).Parameter("out").Value)
+	h.succeed(writesArtifact("mkdir dir; echo hi > dir/file; ln -s dir out", "path: out, s3: {key: k}"))
+	assert.Equal(t, "hi", *h.succeed(readsArtifacts("cat in/file", "path: in, s3: {key: k}")).Result)
+}
+
+func TestCompressionLevel(t *testing.T) {
+	dir := t.TempDir()
+	h := newHost(t, localexec.Config{ArtifactDir: dir})
+	size := func(level string) int64 {
+		h.succeed(writesArtifact("seq 10000 > out", "path: out, s3: {key: k}, archive: {tar: {compressionLevel: "+level+"}}"))
+		info, err := os.Stat(filepath.Join(dir, "k"))
+		require.NoError(t, err)
+		return info.Size()
+	}
+	assert.Greater(t, size("0"), 2*size("9"))
 }
 
 func TestKeysNameFilesInTheArtifactDirectory(t *testing.T) {

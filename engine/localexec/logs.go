@@ -15,7 +15,7 @@ import (
 	"github.com/settle/settle/engine"
 )
 
-// followPause is the time between looks at a log that is followed. Processes write to it directly.
+// followPause is the time between looks at a log that is followed.
 const followPause = 50 * time.Millisecond
 
 func logPath(attemptDir, container string) string {

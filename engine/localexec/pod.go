@@ -2,6 +2,7 @@ package localexec
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -212,6 +213,8 @@ func (t *task) runContainer(ctx context.Context, c *container, stdout io.Writer,
 	code, err := command.Run(ctx)
 	result := outcome{phase: workflow.Failed, exitCode: &code}
 	switch {
+	case errors.Is(err, process.ErrTerminal):
+		result.message = fmt.Sprintf("%s: killed (exit code %d): %v", c.Name, code, err)
 	case err != nil:
 		result.message = fmt.Sprintf("%s: could not start (exit code %d): %v", c.Name, code, err)
 	case ctx.Err() != nil:

@@ -64,19 +64,18 @@ func (r repository) save(key string, content tree.Source, top string, archive wo
 	if err != nil {
 		return err
 	}
-	from := path.Join(filepath.Base(aside), top)
-	return fs.WalkDir(root.FS(), from, func(entry string, d fs.DirEntry, err error) error {
+	return tree.Walk(filepath.Join(aside, top), ".", func(entry, _ string, info fs.FileInfo, err error) error {
 		if err != nil {
 			return err
 		}
-		to := filepath.Join(name, strings.TrimPrefix(entry, from))
-		if d.IsDir() {
+		to := filepath.Join(name, entry)
+		if info.IsDir() {
 			return root.MkdirAll(to, 0o755)
 		}
 		if err := root.MkdirAll(filepath.Dir(to), 0o755); err != nil {
 			return err
 		}
-		return root.Rename(entry, to)
+		return root.Rename(filepath.Join(filepath.Base(aside), top, entry), to)
 	})
 }
 

@@ -139,7 +139,7 @@ func (t *task) run() {
 }
 
 func (t *task) execute() (outcome, *workflow.Outputs) {
-	release, err := t.executor.claims.Take(t.ctx, t, t.hostPaths(), t.blocked)
+	release, err := t.awaitTurn()
 	if err == nil {
 		defer release()
 		defer t.cleanUp()
@@ -161,6 +161,36 @@ func (t *task) execute() (outcome, *workflow.Outputs) {
 	return result, outputs
 }
 
+// awaitTurn takes the paths first, so that no holder of a slot waits for anything.
+func (t *task) awaitTurn() (release func(), err error) {
+	releasePaths, err := t.executor.claims.Take(t.ctx, t, t.hostPaths(), t.blocked)
+	if err != nil || t.daemon() {
+		return releasePaths, err
+	}
+	slots := t.executor.slots
+	select {
+	case slots <- struct{}{}:
+	default:
+		t.waitsFor(fmt.Sprintf("a turn: at most %d local tasks run at once", cap(slots)))
+		select {
+		case slots <- struct{}{}:
+		case <-t.ctx.Done():
+			releasePaths()
+			return nil, t.ctx.Err()
+		}
+	}
+	return func() {
+		<-slots
+		releasePaths()
+	}, nil
+}
+
+func (t *task) waitsFor(what string) {
+	if message := "waiting for " + what; message != t.observe().Message {
+		t.update(func(r *taskresult.Report) { r.Message = message })
+	}
+}
+
 // blocked says what the attempt waits for, or why waiting is of no use.
 func (t *task) blocked(path string, by *task) error {
 	holder := "another process"
@@ -170,9 +200,7 @@ func (t *task) blocked(path string, by *task) error {
 			return fmt.Errorf("path %s is held by the daemon %s for as long as it runs: give one of them another path", path, holder)
 		}
 	}
-	if message := fmt.Sprintf("waiting for path %s, which %s holds", path, holder); message != t.observe().Message {
-		t.update(func(r *taskresult.Report) { r.Message = message })
-	}
+	t.waitsFor(fmt.Sprintf("path %s, which %s holds", path, holder))
 	return nil
 }
 
@@ -214,12 +242,25 @@ func (t *task) hostPaths() []string {
 	return slices.DeleteFunc(paths, func(path string) bool { return hostpath.Within(t.scratch, path) })
 }
 
-func (t *task) prepare() error {
-	// An earlier generation, or an interrupted run of this attempt, may have left files.
-	if err := tree.Remove(t.dir); err != nil {
+// makeDirs removes what an earlier generation left. Of an interrupted run of this attempt it keeps
+// the logs, which a reader may be following.
+func (t *task) makeDirs() error {
+	marker := filepath.Join(t.dir, fmt.Sprint("generation-", t.Run.Generation))
+	stale := t.dir
+	if exists(marker) {
+		stale = t.scratch
+	}
+	if err := tree.Remove(stale); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(t.home, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(marker, nil, 0o600)
+}
+
+func (t *task) prepare() error {
+	if err := t.makeDirs(); err != nil {
 		return err
 	}
 	for _, path := range t.outputPaths() {

@@ -10,11 +10,9 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"time"
-)
 
-// lockPause is the time between tries at a path that another process holds.
-const lockPause = 50 * time.Millisecond
+	"github.com/settle/settle/internal/filelock"
+)
 
 // Within reports whether name is dir or lies under it, going by the text of both.
 func Within(dir, name string) bool {
@@ -56,7 +54,7 @@ func (c *Claims[Holder]) Take(ctx context.Context, holder Holder, paths []string
 	}
 	var stranger Holder
 	for _, path := range mine.paths {
-		unlock, err := lock(ctx, path, func() error { return blocked(path, stranger) })
+		unlock, err := filelock.Take(ctx, lockName(path), func() error { return blocked(path, stranger) })
 		if err != nil {
 			release()
 			return nil, err
@@ -98,20 +96,7 @@ func (c *Claims[Holder]) tryTake(mine *claim[Holder]) (string, *claim[Holder]) {
 	return "", nil
 }
 
-// lock takes the file that stands for path among processes.
-func lock(ctx context.Context, path string, blocked func() error) (unlock func(), err error) {
-	name := filepath.Join(os.TempDir(), fmt.Sprintf("settle-%d-%.12x.lock", os.Getuid(), sha256.Sum256([]byte(path))))
-	for {
-		if unlock, err = tryLock(name); unlock != nil || err != nil {
-			return unlock, err
-		}
-		if err := blocked(); err != nil {
-			return nil, err
-		}
-		select {
-		case <-time.After(lockPause):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
+// lockName is the file that stands for path among processes.
+func lockName(path string) string {
+	return filepath.Join(os.TempDir(), fmt.Sprintf("settle-%d-%.12x.lock", os.Getuid(), sha256.Sum256([]byte(path))))
 }

@@ -2,10 +2,11 @@ package hostpath
 
 import (
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"time"
+
+	"github.com/settle/settle/engine/localexec/internal/tree"
 )
 
 // File systems date a write by a clock that moves in ticks of at most these lengths.
@@ -60,12 +61,9 @@ func (s Snapshot) Written() map[string]bool {
 // stamps leaves out what it cannot reach.
 func stamps(top string) map[string]stamp {
 	found := map[string]stamp{}
-	_ = fs.WalkDir(os.DirFS(filepath.Dir(top)), filepath.Base(top), func(name string, d fs.DirEntry, err error) error {
-		if err != nil {
-			return nil
-		}
-		if info, err := d.Info(); err == nil {
-			found[name] = stamp{changeTime(filepath.Join(filepath.Dir(top), name), info), info.Size()}
+	_ = tree.Walk(top, filepath.Base(top), func(name, file string, info fs.FileInfo, err error) error {
+		if err == nil {
+			found[name] = stamp{changeTime(file, info), info.Size()}
 		}
 		return nil
 	})

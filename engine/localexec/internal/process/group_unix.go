@@ -11,13 +11,15 @@ import (
 )
 
 // guardScript kills its process group once its input closes, which the kernel sees to however this
-// process ends. It prints a line when signals can no longer end it.
-const guardScript = `trap '' HUP INT QUIT TERM; echo; read _; kill -KILL 0`
+// process ends. It prints a line when signals can no longer end it. If a member uses the terminal,
+// the kernel would stop the group for good: the guard then prints another line, and kills it.
+const guardScript = `trap '' HUP INT QUIT TERM; trap 'echo; kill -KILL 0' TTIN TTOU; echo; read _; kill -KILL 0`
 
 // group is a process group. Its leader is the guard, which is reaped last, so that the group's ID
 // cannot pass to a stranger while signals are still sent to it.
 type group struct {
 	guard *exec.Cmd
+	lines io.Reader
 }
 
 func start(cmd *exec.Cmd) (*group, error) {
@@ -41,16 +43,15 @@ func newGroup() (*group, error) {
 	if _, err := guard.StdinPipe(); err != nil {
 		return nil, err
 	}
-	armed, err := guard.StdoutPipe()
+	lines, err := guard.StdoutPipe()
 	if err != nil {
 		return nil, err
 	}
-	defer armed.Close()
 	if err := guard.Start(); err != nil {
 		return nil, err
 	}
-	g := &group{guard}
-	if _, err := io.ReadFull(armed, make([]byte, 1)); err != nil {
+	g := &group{guard, lines}
+	if err := g.readLine(); err != nil {
 		g.close()
 		return nil, err
 	}
@@ -61,9 +62,16 @@ func newGroup() (*group, error) {
 func (g *group) terminate() { _ = syscall.Kill(-g.guard.Process.Pid, syscall.SIGTERM) }
 func (g *group) kill()      { _ = syscall.Kill(-g.guard.Process.Pid, syscall.SIGKILL) }
 
-func (g *group) close() {
+func (g *group) readLine() error {
+	_, err := io.ReadFull(g.lines, make([]byte, 1))
+	return err
+}
+
+func (g *group) close() (usedTerminal bool) {
 	g.kill()
+	usedTerminal = g.readLine() == nil
 	_ = g.guard.Wait()
+	return usedTerminal
 }
 
 func exitCode(state *os.ProcessState) int {

@@ -60,6 +60,10 @@ func (g *group) adopt(pid int) error {
 // terminate kills, because Windows has no signal that asks a process to end.
 func (g *group) terminate() { g.kill() }
 func (g *group) kill()      { _ = windows.TerminateJobObject(g.job, killedCode) }
-func (g *group) close()     { _ = windows.CloseHandle(g.job) }
+
+func (g *group) close() (usedTerminal bool) {
+	_ = windows.CloseHandle(g.job)
+	return false
+}
 
 func exitCode(state *os.ProcessState) int { return state.ExitCode() }

@@ -23,7 +23,7 @@ type Command struct {
 	// Env is the whole environment. Its PATH finds the program.
 	Env map[string]string
 	Dir string
-	// Log takes both streams, and Stdout, if not nil, a copy of the standard output.
+	// Log takes both streams, and Stdout a copy of the standard output. Stdout may be nil, or both.
 	Log    *os.File
 	Stdout io.Writer
 	// Grace is the time between asking the processes to end and killing them.
@@ -32,56 +32,74 @@ type Command struct {
 	Started func()
 }
 
-// Run returns the command's exit code, which is 128 plus the signal if one ended it. If the program
-// could not be started, the error says why, and the code is a shell's: 127 or 126.
-func (c Command) Run(ctx context.Context) (int, error) {
-	code, err := c.run(ctx)
-	switch {
-	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
-		return 127, err
-	case err != nil:
-		return 126, err
-	}
-	return code, nil
-}
+// ErrTerminal is why a command is killed that tries to use this process's terminal.
+var ErrTerminal = errors.New("it tried to use the terminal, as for a password, and a task has none")
 
-func (c Command) run(ctx context.Context) (int, error) {
+// The exit codes that a shell gives to a program which it cannot start.
+const (
+	cannotRun = 126
+	notFound  = 127
+)
+
+// Run returns the command's exit code, which is 128 plus the signal if one ended it. The error is
+// [ErrTerminal], or says why the program could not be started.
+func (c Command) Run(ctx context.Context) (int, error) {
 	program, err := c.find()
 	if err != nil {
-		return 0, err
+		return notStarted(err)
 	}
 	cmd := &exec.Cmd{Path: program, Args: c.Args, Dir: c.Dir, Env: []string{}}
 	for name, value := range c.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
+	// Given the file itself, "echo > /dev/stderr" would truncate it.
 	if c.Log != nil {
-		cmd.Stdout, cmd.Stderr = c.Log, c.Log
+		pipe, drain, err := pipeTo(c.Log)
+		if err != nil {
+			return notStarted(err)
+		}
+		defer drain()
+		cmd.Stdout, cmd.Stderr = pipe, pipe
 	}
 	if c.Stdout != nil {
-		pipe, drain, err := tee(io.MultiWriter(c.Stdout, c.Log))
+		pipe, drain, err := pipeTo(io.MultiWriter(c.Stdout, c.Log))
 		if err != nil {
-			return 0, err
+			return notStarted(err)
 		}
 		defer drain()
 		cmd.Stdout = pipe
 	}
 	g, err := start(cmd)
 	if err != nil {
-		return 0, err
+		return notStarted(err)
 	}
-	defer g.close()
 	if c.Started != nil {
 		c.Started()
 	}
+	return g.wait(ctx, cmd, c.Grace)
+}
 
+func notStarted(err error) (int, error) {
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return notFound, err
+	}
+	return cannotRun, err
+}
+
+// wait returns when the command has exited, and the rest of the group is killed.
+func (g *group) wait(ctx context.Context, cmd *exec.Cmd, grace time.Duration) (int, error) {
 	exited := make(chan struct{})
 	var stopper sync.WaitGroup
-	stopper.Go(func() { g.stopOn(ctx, c.Grace, exited) })
-	err = cmd.Wait()
+	stopper.Go(func() { g.stopOn(ctx, grace, exited) })
+	err := cmd.Wait()
 	close(exited)
 	stopper.Wait()
-	if cmd.ProcessState == nil {
-		return 0, err
+	usedTerminal := g.close()
+	switch {
+	case cmd.ProcessState == nil:
+		return cannotRun, err
+	case usedTerminal:
+		return exitCode(cmd.ProcessState), ErrTerminal
 	}
 	return exitCode(cmd.ProcessState), nil
 }
@@ -121,8 +139,8 @@ func (c Command) find() (string, error) {
 	return "", &exec.Error{Name: name, Err: exec.ErrNotFound}
 }
 
-// tee returns a pipe that is copied to w, and a function that waits for the rest of its content.
-func tee(w io.Writer) (pipe *os.File, drain func(), err error) {
+// pipeTo returns a pipe that is copied to w, and a function that waits for the rest of its content.
+func pipeTo(w io.Writer) (pipe *os.File, drain func(), err error) {
 	r, pipe, err := os.Pipe()
 	if err != nil {
 		return nil, nil, err

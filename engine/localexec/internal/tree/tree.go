@@ -11,7 +11,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 )
 
 // Entry is a file, a directory or a symbolic link.
@@ -29,46 +28,46 @@ type Entry struct {
 // Source visits entries in order, and stops at the first error.
 type Source func(visit func(Entry) error) error
 
-// Walk is the tree at top, with top renamed to as. It follows no link below top, and leaves out
-// sockets, pipes and devices.
-func Walk(fsys fs.FS, top, as string) Source {
+// Walk visits the host's files at top, and follows no link below it. Each has a name that begins
+// with as, in place of top. Unlike [fs.WalkDir], it takes names that are not UTF-8.
+func Walk(top, as string, visit func(name, file string, info fs.FileInfo, err error) error) error {
+	top, err := filepath.EvalSymlinks(top)
+	if err != nil {
+		return err
+	}
+	return filepath.Walk(top, func(file string, info fs.FileInfo, err error) error {
+		below, _ := filepath.Rel(top, file) // It lies under top.
+		return visit(path.Join(as, filepath.ToSlash(below)), file, info, err)
+	})
+}
+
+// Host is the tree that [Walk] finds, without sockets, pipes and devices.
+func Host(top, as string) Source {
 	return func(visit func(Entry) error) error {
-		return fs.WalkDir(fsys, top, func(name string, d fs.DirEntry, err error) error {
+		return Walk(top, as, func(name, file string, info fs.FileInfo, err error) error {
 			if err != nil {
 				return err
 			}
-			info, err := d.Info()
-			if err != nil {
-				return err
-			}
-			entry := Entry{Name: as, Mode: info.Mode()}
-			if name != top {
-				entry.Name = path.Join(as, strings.TrimPrefix(name, top+"/"))
-			}
+			entry := Entry{Name: name, Mode: info.Mode()}
 			switch entry.Mode.Type() {
 			case fs.ModeDir:
 			case fs.ModeSymlink:
-				if entry.Link, err = fs.ReadLink(fsys, name); err != nil {
+				if entry.Link, err = os.Readlink(file); err != nil {
 					return err
 				}
 			case 0:
-				file, err := fsys.Open(name)
+				body, err := os.Open(file)
 				if err != nil {
 					return err
 				}
-				defer file.Close()
-				entry.Size, entry.Body = info.Size(), file
+				defer body.Close()
+				entry.Size, entry.Body = info.Size(), body
 			default:
 				return nil
 			}
 			return visit(entry)
 		})
 	}
-}
-
-// Host is [Walk] for a path of the host.
-func Host(name, as string) Source {
-	return Walk(os.DirFS(filepath.Dir(name)), filepath.Base(name), as)
 }
 
 // Only leaves out the entries that keep refuses.
