@@ -17,7 +17,7 @@ func main() {
 	signal.Notify(interrupts, os.Interrupt)
 	// A closed pipe must fail a write, not end the process and leave its tasks running.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(context.Background(), endingSignals()...)
 
 	code := cli.Main(ctx, cli.Process{
 		Args:       os.Args[1:],
@@ -28,4 +28,12 @@ func main() {
 	}, newControllerCommand(), newManifestsCommand())
 	stop()
 	os.Exit(code)
+}
+
+// endingSignals leaves out SIGHUP under nohup, because listening for it would undo that.
+func endingSignals() []os.Signal {
+	if signal.Ignored(syscall.SIGHUP) {
+		return []os.Signal{syscall.SIGTERM}
+	}
+	return []os.Signal{syscall.SIGTERM, syscall.SIGHUP}
 }

@@ -34,6 +34,8 @@ const maxHeld = 32 << 10
 type console struct {
 	out         io.Writer
 	live, color bool
+	// onError, if not nil, hears of each write that fails.
+	onError func(error)
 
 	mu    sync.Mutex
 	frame string
@@ -81,7 +83,7 @@ func (c *console) draw(frame string) {
 	}
 }
 
-// flush makes one write, so that nothing flickers. A run goes on although its progress cannot be shown.
+// flush makes one write, so that nothing flickers.
 func (c *console) flush(frame string) {
 	var screen bytes.Buffer
 	if c.frame != "" {
@@ -89,9 +91,12 @@ func (c *console) flush(frame string) {
 	}
 	_, _ = c.held.WriteTo(&screen)
 	if frame != "" {
-		// With wrapping off each line takes one row, however wide its characters are.
-		screen.WriteString("\x1b[?7l" + frame + "\x1b[?7h")
+		// With wrapping off each line takes one row, however wide its characters are. What does not fit
+		// lands in the last column, which is therefore erased.
+		screen.WriteString("\x1b[?7l" + strings.ReplaceAll(frame, "\n", "\x1b[K\n") + "\x1b[?7h")
 	}
 	c.frame = frame
-	_, _ = c.out.Write(screen.Bytes())
+	if _, err := screen.WriteTo(c.out); err != nil && c.onError != nil {
+		c.onError(err)
+	}
 }

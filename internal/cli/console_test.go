@@ -14,12 +14,12 @@ func TestConsoleKeepsItsFrameBelowTheLines(t *testing.T) {
 
 	c.println("before")
 	c.draw("a\nb\n")
-	assert.Equal(t, "before\n\x1b[?7la\nb\n\x1b[?7h", written())
+	assert.Equal(t, "before\n\x1b[?7la\x1b[K\nb\x1b[K\n\x1b[?7h", written())
 	c.draw("a\nb\n")
 	c.println("log")
 	assert.Empty(t, written())
 	c.draw("c\n")
-	assert.Equal(t, "\r\x1b[2A\x1b[Jlog\n\x1b[?7lc\n\x1b[?7h", written())
+	assert.Equal(t, "\r\x1b[2A\x1b[Jlog\n\x1b[?7lc\x1b[K\n\x1b[?7h", written())
 	c.draw("")
 	assert.Equal(t, "\r\x1b[1A\x1b[J", written())
 }

@@ -26,22 +26,17 @@ func (a *app) controlCommands() []*cobra.Command {
 func (a *app) editCommand(name, short, outcome string, edit func(runs, context.Context, engine.Key) error) *cobra.Command {
 	cmd := &cobra.Command{Use: name + " RUN", Short: short, Args: cobra.ExactArgs(1)}
 	return aboutRun(cmd, &hostFlags{}, func(ctx context.Context, t *target, wf *workflow.Workflow, _ []string) error {
-		return a.confirm(ctx, t, wf, outcome, edit(t, ctx, engine.KeyOf(wf)))
+		return a.confirm(t, wf, outcome, edit(t, ctx, engine.KeyOf(wf)))
 	})
 }
 
 // confirm says how an edit went, and warns if no process is there to act on it.
-func (a *app) confirm(ctx context.Context, t *target, wf *workflow.Workflow, outcome string, err error) error {
+func (a *app) confirm(t *target, wf *workflow.Workflow, outcome string, err error) error {
 	if err != nil {
 		return err
 	}
-	if _, err := fmt.Fprintln(a.Stdout, wf.Name, outcome); err != nil || t.flags.state == "" {
-		return err
-	}
-	page, err := t.List(ctx, engine.Query{Namespace: wf.Namespace, Name: wf.Name})
-	if len(page.Entries) == 1 && page.Entries[0].Owner == "" && !page.Entries[0].Workflow.Status.Phase.Final() {
-		fmt.Fprintln(a.Stderr, `No process drives the run now. It goes on when you repeat its "settle run" command.`)
-	}
+	defer t.noteIfIdle(a.Stderr)
+	_, err = fmt.Fprintln(a.Stdout, wf.Name, outcome)
 	return err
 }
 
@@ -62,7 +57,7 @@ func (a *app) resumeCommand() *cobra.Command {
 			if decision.Reject || len(outputs) > 0 || decision.Message != "" {
 				return badInputf("--reject, --parameter and --message need the name of a task")
 			}
-			return a.confirm(ctx, t, wf, "resumed", t.Resume(ctx, engine.KeyOf(wf)))
+			return a.confirm(t, wf, "resumed", t.Resume(ctx, engine.KeyOf(wf)))
 		}
 		decision.Node, decision.Outputs = suspendedNode(wf, tasks[0]), outputs.toMap()
 		if who, err := user.Current(); err == nil {
@@ -72,7 +67,7 @@ func (a *app) resumeCommand() *cobra.Command {
 		if decision.Reject {
 			outcome = "rejected at "
 		}
-		return a.confirm(ctx, t, wf, outcome+tasks[0], t.Decide(ctx, engine.KeyOf(wf), decision))
+		return a.confirm(t, wf, outcome+tasks[0], t.Decide(ctx, engine.KeyOf(wf), decision))
 	})
 }
 
@@ -118,7 +113,7 @@ ConfigMaps in the files. One in a cluster is handed back to the controller.`,
 		}
 		key := engine.KeyOf(wf)
 		if err := t.Retry(ctx, key); err != nil || h == nil {
-			return a.confirm(ctx, t, wf, "is to be retried", err)
+			return a.confirm(t, wf, "is to be retried", err)
 		}
 		if wf, err = t.Get(ctx, key); err != nil {
 			return err
@@ -133,10 +128,10 @@ func (a *app) deleteCommand() *cobra.Command {
 		if _, err := t.attach(wf, &workflow.Bundle{}); err != nil {
 			return err
 		}
-		err := t.Delete(ctx, engine.KeyOf(wf))
-		if errors.Is(err, engine.ErrNotFound) {
-			err = nil
+		if err := t.Delete(ctx, engine.KeyOf(wf)); err != nil && !errors.Is(err, engine.ErrNotFound) {
+			return err
 		}
-		return a.confirm(ctx, t, wf, "deleted", err)
+		_, err := fmt.Fprintln(a.Stdout, wf.Name, "deleted")
+		return err
 	})
 }

@@ -61,6 +61,11 @@ func (a *app) drive(ctx context.Context, h *host, wf *workflow.Workflow, display
 	if err := d.checkCluster(ctx); err != nil {
 		return err
 	}
+	if h.state != "" {
+		if err := h.awaitTurn(ctx, d.key, d.console); err != nil {
+			return err
+		}
+	}
 	shown := &progress{console: d.console, key: d.key, approve: d.approvalHint(), arrived: make(chan struct{}, 1)}
 	if !d.quiet {
 		config.OnEvent = shown.onEvent
@@ -102,6 +107,9 @@ func (d *driver) run(ctx context.Context, wf *workflow.Workflow, shown *progress
 
 	var showing sync.WaitGroup
 	if !d.quiet {
+		if err := d.catchUp(ctx, wf, shown); err != nil {
+			return nil, err
+		}
 		if d.logs {
 			shown.logs = newLogFollower(ctx, logPrinter{d.console, d.engine, d.key}, engine.LogOptions{})
 		}
@@ -125,6 +133,27 @@ func (d *driver) run(ctx context.Context, wf *workflow.Workflow, shown *progress
 	case <-abandoned:
 		return nil, errAbandoned
 	}
+}
+
+// catchUp shows the tasks that were running when an earlier command left, of which no event will tell.
+func (d *driver) catchUp(ctx context.Context, wf *workflow.Workflow, shown *progress) error {
+	if d.host.state == "" {
+		return nil
+	}
+	// Submitting makes sure that a stored run of this name is the same one.
+	if _, err := d.engine.Submit(ctx, wf); err != nil {
+		return err
+	}
+	stored, err := d.engine.Get(ctx, d.key)
+	if err != nil {
+		return err
+	}
+	for _, node := range tree.Ordered(stored) {
+		if node.Phase == workflow.Running {
+			shown.onEvent(engine.NodeEvent{EventSubject: engine.EventSubject{Time: time.Now()}, Node: node})
+		}
+	}
+	return nil
 }
 
 // escalation returns what each Ctrl-C does: stop, then terminate, then leave.

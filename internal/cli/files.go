@@ -18,7 +18,7 @@ const maxFile = 64 << 20
 
 var fileExtensions = []string{"yaml", "yml", "json"}
 
-// readFiles reads each path: a file, a directory's workflow files at any depth, or "-".
+// readFiles reads each path: a file, the workflow files under a directory that are not hidden, or "-".
 func (a *app) readFiles(paths []string) ([]workflow.File, error) {
 	var files []workflow.File
 	seen := map[string]bool{}
@@ -47,14 +47,17 @@ func expandPath(path string) ([]string, error) {
 		return []string{path}, nil // Opening it gives the better error.
 	}
 	var names []string
-	err := fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
+	top := path + string(filepath.Separator) // This follows a link.
+	err := filepath.WalkDir(top, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || name == top {
 			return err
-		case entry.IsDir() && name != "." && strings.HasPrefix(entry.Name(), "."):
+		}
+		hidden := strings.HasPrefix(entry.Name(), ".")
+		if hidden && entry.IsDir() {
 			return fs.SkipDir
-		case !entry.IsDir() && slices.Contains(fileExtensions, strings.TrimPrefix(filepath.Ext(name), ".")):
-			names = append(names, filepath.Join(path, name))
+		}
+		if extension := strings.ToLower(strings.TrimPrefix(filepath.Ext(name), ".")); !hidden && !entry.IsDir() && slices.Contains(fileExtensions, extension) {
+			names = append(names, name)
 		}
 		return nil
 	})

@@ -60,6 +60,25 @@ func (f *hostFlags) addLocalFlags(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVarP(&f.env, "env", "e", nil, "give local tasks a variable, as `NAME[=VALUE]` (repeatable)")
 }
 
+// checkPlacement refuses flags that are meant for a cluster, rather than run its tasks on this machine.
+func (f *hostFlags) checkPlacement() error {
+	for _, flag := range []struct {
+		name string
+		set  bool
+	}{
+		{"--kubeconfig", f.Kubeconfig != ""},
+		{"--context", f.Context != ""},
+		{"--jobs", f.pods.Jobs},
+		{"--helper-image", f.pods.HelperImage != ""},
+		{"--artifact-image", f.pods.ArtifactImage != ""},
+	} {
+		if flag.set && f.executor != executorKubernetes {
+			return badInputf("%s needs --executor kubernetes", flag.name)
+		}
+	}
+	return nil
+}
+
 // host is the configuration of an engine, and what must be closed after it.
 type host struct {
 	config engine.Config
@@ -71,6 +90,9 @@ type host struct {
 
 // open sets up the executor and the store.
 func (f *hostFlags) open(ctx context.Context, bundle *workflow.Bundle) (*host, error) {
+	if err := f.checkPlacement(); err != nil {
+		return nil, err
+	}
 	h := &host{state: f.state}
 	err := h.useExecutor(f, bundle)
 	if err == nil && f.state != "" {
@@ -95,24 +117,15 @@ func (h *host) useExecutor(f *hostFlags, bundle *workflow.Bundle) error {
 }
 
 func (h *host) useLocal(f *hostFlags) error {
-	if flag := f.pods.onlyForKubernetes(); flag != "" {
-		return badInputf("%s needs --executor kubernetes", flag)
-	}
 	entrypoints, err := f.pods.entrypoints()
 	if err != nil {
 		return err
 	}
-	config := localexec.Config{Entrypoints: entrypoints, ArtifactDir: f.artifacts, Source: h.config.Source, HTTPClient: h.config.HTTPClient}
-	for _, variable := range f.env {
-		if !strings.Contains(variable, "=") {
-			value, set := os.LookupEnv(variable)
-			if !set {
-				return badInputf("--env %s: the variable is not set", variable)
-			}
-			variable += "=" + value
-		}
-		config.Env = append(config.Env, variable)
+	env, err := f.environment()
+	if err != nil {
+		return err
 	}
+	config := localexec.Config{Entrypoints: entrypoints, Env: env, ArtifactDir: f.artifacts, Source: h.config.Source, HTTPClient: h.config.HTTPClient}
 	if h.state != "" {
 		config.Dir = h.state + "-tasks"
 	}
@@ -120,6 +133,23 @@ func (h *host) useLocal(f *hostFlags) error {
 	h.config.Executor = executor
 	h.closers = append(h.closers, executor.Close)
 	return nil
+}
+
+// environment gives each --env without a value that of this process.
+func (f *hostFlags) environment() (env []string, err error) {
+	for _, variable := range f.env {
+		name, value, set := strings.Cut(variable, "=")
+		if name == "" {
+			return nil, badInputf("--env needs a variable's name")
+		}
+		if !set {
+			if value, set = os.LookupEnv(name); !set {
+				return nil, badInputf("--env %s: the variable is not set", name)
+			}
+		}
+		env = append(env, name+"="+value)
+	}
+	return env, nil
 }
 
 func (h *host) useKubernetes(f *hostFlags) error {

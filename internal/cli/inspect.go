@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -36,7 +35,7 @@ func (a *app) listCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		wanted, err := labels.ConvertSelectorToLabelsMap(selector)
 		if err != nil {
-			return badInputf("--selector: %w", err)
+			return badInputf("--selector %s is not a list of labels, such as team=data,tier=gold", selector)
 		}
 		return f.withTarget(cmd.Context(), func(t *target) error {
 			query := engine.Query{Labels: wanted, Limit: 1000}
@@ -105,6 +104,7 @@ func (a *app) getCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "get [RUN]", Short: "Show a run's tree and verdict (default: the newest run)", Args: cobra.MaximumNArgs(1)}
 	format := formatFlag(cmd)
 	return aboutRun(cmd, &hostFlags{}, func(ctx context.Context, t *target, wf *workflow.Workflow, _ []string) error {
+		defer t.noteIfIdle(a.Stderr)
 		return describe(ctx, a.Stdout, *format, t.withLogsIfPossible(wf), wf, 0)
 	})
 }
@@ -121,7 +121,7 @@ func (a *app) explainCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "explain [RUN]", Short: "Say what a run waits for, or why it ended as it did", Args: cobra.MaximumNArgs(1)}
 	format := formatFlag(cmd)
 	return aboutRun(cmd, &hostFlags{}, func(ctx context.Context, t *target, wf *workflow.Workflow, _ []string) error {
-		waits, err := t.Explain(ctx, engine.KeyOf(wf))
+		waits, err := t.waits(ctx, wf)
 		if err != nil {
 			return err
 		}
@@ -134,6 +134,16 @@ func (a *app) explainCommand() *cobra.Command {
 		fmt.Fprintln(a.Stdout)
 		return printTable(a.Stdout, waitRows(wf.Name, waits, time.Now()))
 	})
+}
+
+// waits knows better than an engine whether a command drives a run.
+func (t *target) waits(ctx context.Context, wf *workflow.Workflow) ([]workflow.Wait, error) {
+	waits, err := t.Explain(ctx, engine.KeyOf(wf))
+	if t.idle {
+		waits = slices.DeleteFunc(waits, func(w workflow.Wait) bool { return w.Reason == workflow.WaitEngine })
+		waits = slices.Insert(waits, 0, workflow.Wait{Reason: workflow.WaitEngine, Message: idleNotice})
+	}
+	return waits, err
 }
 
 func waitRows(run string, waits []workflow.Wait, now time.Time) [][]string {
@@ -151,100 +161,4 @@ func waitRows(run string, waits []workflow.Wait, now time.Time) [][]string {
 		rows = append(rows, []string{taskLabel(run, wait.Task), string(wait.Reason), age(wait.Since, now), bound, detail})
 	}
 	return rows
-}
-
-func (a *app) logsCommand() *cobra.Command {
-	var options engine.LogOptions
-	cmd := &cobra.Command{
-		Use:   "logs [RUN [TASK]]",
-		Short: "Print what a run's tasks printed",
-		Long: `Print what a run's tasks printed, each line behind the name of its task.
-TASK is a name as the tree or the prefix shows it, and includes all that is under it.`,
-		Args: cobra.MaximumNArgs(2),
-	}
-	cmd.Flags().BoolVarP(&options.Follow, "follow", "f", false, "go on until the run ends")
-	cmd.Flags().IntVar(&options.Tail, "tail", 0, "only about this many last lines of each task")
-	cmd.Flags().StringVarP(&options.Container, "container", "c", "", "a sidecar or init container, in place of the main one")
-	return aboutRun(cmd, &hostFlags{}, func(ctx context.Context, t *target, wf *workflow.Workflow, tasks []string) error {
-		if _, err := t.attach(wf, &workflow.Bundle{}); err != nil {
-			return err
-		}
-		printer := logPrinter{newConsole(a.Stdout), t, engine.KeyOf(wf)}
-		if options.Follow && !wf.Status.Phase.Final() {
-			return printer.followRun(ctx, wf, tasks, options)
-		}
-		return a.printLogs(ctx, printer, wf, tasks, options)
-	})
-}
-
-func (a *app) printLogs(ctx context.Context, printer logPrinter, wf *workflow.Workflow, tasks []string, options engine.LogOptions) error {
-	nodes := selectNodes(wf, tasks)
-	if len(nodes) == 0 && len(tasks) > 0 {
-		return badInputf("%s has no task named %s", wf.Name, tasks[0])
-	}
-	for _, node := range nodes {
-		if _, _, ok := logSource(node); !ok || node.Phase == workflow.Pending {
-			continue
-		}
-		err := readLog(ctx, printer.runs, printer.key, node, options, func(log io.Reader) error { return printer.print(node, log) })
-		if errors.Is(err, engine.ErrNotFound) {
-			fmt.Fprintf(a.Stderr, "No log is kept for %s.\n", taskLabel(wf.Name, node.Name))
-		} else if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// followInterval is how often "logs --follow" looks for new tasks.
-const followInterval = time.Second
-
-func (p logPrinter) followRun(ctx context.Context, wf *workflow.Workflow, tasks []string, options engine.LogOptions) error {
-	follower := newLogFollower(ctx, p, options)
-	defer follower.finish()
-	ended := map[string]bool{}
-	for {
-		nodes := selectNodes(wf, tasks)
-		for _, node := range nodes {
-			if node.Phase == workflow.Running {
-				follower.follow(node)
-			} else if node.Phase.Final() && !ended[node.ID] {
-				ended[node.ID] = true
-				follower.end(node, len(nodes) <= smallBacklog)
-			}
-		}
-		if wf.Status.Phase.Final() && len(nodes) == 0 && len(tasks) > 0 {
-			return badInputf("%s has no task named %s", wf.Name, tasks[0])
-		} else if wf.Status.Phase.Final() {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(followInterval):
-		}
-		var err error
-		if wf, err = p.runs.Get(ctx, p.key); err != nil {
-			return err
-		}
-	}
-}
-
-// selectNodes returns the named tasks with all that is under them, or every node if none is named.
-func selectNodes(wf *workflow.Workflow, tasks []string) []*workflow.Node {
-	nodes := tree.Ordered(wf)
-	if len(tasks) == 0 {
-		return nodes
-	}
-	chosen := map[string]bool{}
-	return slices.DeleteFunc(nodes, func(node *workflow.Node) bool {
-		within, _ := tree.Enclosing(node.Name, chosen)
-		chosen[node.Name] = within || slices.ContainsFunc(tasks, func(task string) bool { return isNamed(wf, node, task) })
-		return !chosen[node.Name]
-	})
-}
-
-func isNamed(wf *workflow.Workflow, node *workflow.Node, name string) bool {
-	bare, _, _ := strings.Cut(node.DisplayName, "(") // The items of a step's loop have no node above them.
-	return name == node.ID || name == node.Name || name == node.DisplayName || name == bare || name == taskLabel(wf.Name, node.Name)
 }

@@ -51,7 +51,7 @@ func (a *app) lint(ctx context.Context, f *hostFlags, paths []string) (problems 
 		return nil, badInputf("the files hold no Workflow and no template")
 	}
 	if f.executor == "" {
-		return workflow.Lint(bundle, workflow.Options{}), nil
+		return workflow.Lint(bundle, workflow.Options{}), f.checkPlacement()
 	}
 	h, err := f.open(ctx, bundle)
 	if err != nil {

@@ -56,11 +56,11 @@ type logPrinter struct {
 
 var prefixColors = []tree.Color{tree.Cyan, tree.Magenta, tree.Blue, tree.Yellow, tree.Green}
 
-func (p logPrinter) print(node *workflow.Node, log io.Reader) error {
+func (p logPrinter) print(ctx context.Context, node *workflow.Node, log io.Reader) error {
 	label := taskLabel(p.key.Name, node.Name)
 	color := prefixColors[crc32.ChecksumIEEE([]byte(label))%uint32(len(prefixColors))]
 	prefix := color.Paint(tree.Clip(label, 80)+" |", p.console.color) + " "
-	return eachLine(log, func(line string) { p.console.println(prefix + line) })
+	return eachLine(ctx, log, func(line string) { p.console.println(prefix + line) })
 }
 
 // readLog calls read with a node's output.
@@ -76,8 +76,9 @@ func readLog(ctx context.Context, runs runs, key engine.Key, node *workflow.Node
 }
 
 // eachLine passes on lines that are safe for a terminal.
-func eachLine(log io.Reader, each func(string)) error {
-	for reader := bufio.NewReaderSize(log, maxLogLine); ; {
+func eachLine(ctx context.Context, log io.Reader, each func(string)) error {
+	reader := bufio.NewReaderSize(log, maxLogLine)
+	for ctx.Err() == nil {
 		line, _, err := reader.ReadLine()
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -87,6 +88,7 @@ func eachLine(log io.Reader, each func(string)) error {
 		}
 		each(tree.Line(string(line)))
 	}
+	return context.Cause(ctx)
 }
 
 // logFollower prints the output of a run's tasks as they go. Call it from one goroutine.
@@ -185,7 +187,7 @@ func (f *logFollower) read(node *workflow.Node, stream *logStream) error {
 	case f.slots <- struct{}{}:
 		defer func() { <-f.slots }()
 		return readLog(f.ctx, f.runs, f.key, node, f.options, func(log io.Reader) error {
-			return f.print(node, growingLog{log, f.ctx, stream})
+			return f.print(f.ctx, node, growingLog{log, f.ctx, stream})
 		})
 	case <-f.ctx.Done():
 		return f.ctx.Err()

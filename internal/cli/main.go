@@ -1,4 +1,6 @@
-// Package cli is the command line of Settle. It uses the library as any other program could.
+// Package cli is the command line of Settle. It runs and steers workflows through the public API
+// alone. From internal packages it takes only formats: the tree, the Workflow object's encoding and
+// the kubelet's escapes.
 package cli
 
 import (
@@ -6,11 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"strings"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -142,6 +146,10 @@ func (a *app) exit(err error) int {
 	}
 	if code, ok := errors.AsType[exitCode](err); ok {
 		return int(code)
+	}
+	// Ctrl-C, or a reader such as head that has seen enough, needs no comment.
+	if errors.Is(err, context.Canceled) || errors.Is(err, syscall.EPIPE) && errors.As(err, new(*fs.PathError)) {
+		return exitFailed
 	}
 	fmt.Fprint(a.Stderr, "settle: ")
 	for line := range strings.SplitSeq(err.Error(), "\n") {

@@ -51,16 +51,3 @@ func (p *Pods) entrypoints() (map[string][]string, error) {
 	}
 	return table, nil
 }
-
-// onlyForKubernetes names a flag that is set and means nothing elsewhere, if there is one.
-func (p *Pods) onlyForKubernetes() string {
-	switch {
-	case p.Jobs:
-		return "--jobs"
-	case p.HelperImage != "":
-		return "--helper-image"
-	case p.ArtifactImage != "":
-		return "--artifact-image"
-	}
-	return ""
-}

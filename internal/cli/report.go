@@ -129,7 +129,7 @@ func describeFailure(wf *workflow.Workflow, failure workflow.Failure) string {
 	if failure.Attempt > 0 {
 		text += fmt.Sprintf(" on attempt %d", failure.Attempt+1)
 	}
-	if code := "exit code " + failure.ExitCode; failure.ExitCode != "" && !strings.Contains(failure.Message, code) {
+	if code := "exit code " + failure.ExitCode; failure.ExitCode != "" && failure.ExitCode != "0" && !strings.Contains(failure.Message, code) {
 		text += " with " + code
 	}
 	return withDetail(text, failure.Message)
@@ -145,7 +145,7 @@ func lastLogLines(ctx context.Context, runs runs, wf *workflow.Workflow, nodeID 
 	defer cancel()
 	var lines []string
 	_ = readLog(ctx, runs, engine.KeyOf(wf), node, engine.LogOptions{Tail: causeLines}, func(log io.Reader) error {
-		return eachLine(log, func(line string) { lines = append(lines[max(0, len(lines)-causeLines+1):], line) })
+		return eachLine(ctx, log, func(line string) { lines = append(lines[max(0, len(lines)-causeLines+1):], line) })
 	})
 	return lines
 }

@@ -78,6 +78,7 @@ spec:
   - name: main
     inputs: {parameters: [{name: who, valueFrom: {configMapKeyRef: {name: settings, key: who}}}]}
     container: {image: "registry:5000/shell:1", args: ["echo $GREETING {{inputs.parameters.who}}"]}`)
+	require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(library), "._workflow.yaml"), []byte("\x00\x05"), 0o600))
 	p := start(t, "run", file, filepath.Dir(library), library, "--entrypoint", "registry:5000/shell:1=sh -c", "-e", "GREETING=hello")
 	p.exits(t, 0)
 	assert.Contains(t, p.stderr.String(), "w | hello world\n")
@@ -164,7 +165,7 @@ Wave 2
   gate
     waits to be resumed
   nap
-    waits 1h0m0s
+    waits 1h
 
 Wave 3
   each(0:<list.result>)

@@ -3,11 +3,13 @@ package cli_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/settle/settle/internal/cli"
 	"github.com/settle/settle/workflow"
 )
 
@@ -22,7 +24,7 @@ func TestTheSameCommandResumesAnUnfinishedRun(t *testing.T) {
 			dir, state := t.TempDir(), stateFlag(t)
 			args := []string{"run", state, "-o", "json", "-e", "DIR=" + dir, stepsFile(t, metadata,
 				step("first", `echo ran >> "$DIR/first"`),
-				step("second", `[ -e "$DIR/go" ] || { echo blocked; sleep 600; }`))}
+				step("second", `[ -e "$DIR/go" ] || { echo blocked; sleep 600; }; echo through`))}
 			p := start(t, args...)
 			p.stderr.await(t, "second | blocked")
 			p.sigterm()
@@ -31,7 +33,10 @@ func TestTheSameCommandResumesAnUnfinishedRun(t *testing.T) {
 			assert.Contains(t, p.stderr.String(), "the same command resumes it")
 
 			require.NoError(t, os.WriteFile(filepath.Join(dir, "go"), nil, 0o600))
-			done := decode[workflow.Workflow](t, settle(t, 0, args...))
+			assert.Regexp(t, `Engine .* No process drives the run`, settle(t, 0, "explain", state))
+			p = start(t, args...)
+			done := decode[workflow.Workflow](t, p.exits(t, 0))
+			assert.Regexp(t, `(?s)second Running.*second \| through`, p.stderr.String())
 			assert.Equal(t, left.Status.Settle.RunID, done.Status.Settle.RunID)
 			ran, err := os.ReadFile(filepath.Join(dir, "first"))
 			require.NoError(t, err)
@@ -40,6 +45,39 @@ func TestTheSameCommandResumesAnUnfinishedRun(t *testing.T) {
 			again := decode[workflow.Workflow](t, settle(t, 0, args...))
 			assert.Equal(t, metadata == "name: w", again.Status.Settle.RunID == done.Status.Settle.RunID, "only a generated name starts afresh")
 		})
+	}
+}
+
+func TestASecondCommandWaitsForTheFirst(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	args := []string{"run", stateFlag(t), "-e", "DIR=" + dir, stepsFile(t, "name: w",
+		step("work", `echo ran | tee -a "$DIR/trace"; until [ -e "$DIR/go" ]; do sleep 0.05; done`))}
+	first := start(t, args...)
+	first.stderr.await(t, "work | ran")
+	second := start(t, args...)
+	second.stderr.await(t, "Waiting for the other command that drives w")
+
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "go"), nil, 0o600))
+	first.exits(t, 0)
+	assert.Contains(t, second.exits(t, 0), "w Succeeded")
+	trace, err := os.ReadFile(filepath.Join(dir, "trace"))
+	require.NoError(t, err)
+	assert.Equal(t, "ran\n", string(trace))
+}
+
+func TestLogsEndWhenTheyCannotBeWritten(t *testing.T) {
+	t.Parallel()
+	state := stateFlag(t)
+	awaitApproval(t, approvalFile(t, "name: w"), state)
+	reader, closedPipe, err := os.Pipe()
+	require.NoError(t, err)
+	defer closedPipe.Close()
+	require.NoError(t, reader.Close())
+	for _, args := range [][]string{{"logs", state}, {"logs", state, "-f"}} {
+		var stderr strings.Builder
+		assert.Equal(t, 1, cli.Main(t.Context(), cli.Process{Args: args, Stdout: closedPipe, Stderr: &stderr}))
+		assert.Empty(t, stderr.String())
 	}
 }
 

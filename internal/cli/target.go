@@ -36,6 +36,8 @@ type target struct {
 	namespace string
 	// host has the state file open, if there is one.
 	host *host
+	// idle says that no command drove the run when it was found.
+	idle bool
 }
 
 // withTarget calls use with the state file, if the flags name one, and else with the cluster.
@@ -148,6 +150,7 @@ func aboutRun(cmd *cobra.Command, f *hostFlags, action runAction) *cobra.Command
 			if err != nil {
 				return err
 			}
+			t.idle = t.host.isIdle(wf)
 			return action(cmd.Context(), t, wf, args)
 		})
 	}

@@ -4,6 +4,7 @@ package tree
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -69,6 +70,8 @@ func Ordered(wf *workflow.Workflow) []*workflow.Node {
 type branch struct {
 	node  *workflow.Node
 	parts []*branch
+	// depth is the length of the longest chain of nodes that the flow passes before this one.
+	depth int
 }
 
 // build nests nodes by name. Their children would not do: those are edges of the flow.
@@ -85,8 +88,33 @@ func build(nodes map[string]*workflow.Node) []*branch {
 		}
 		parent.parts = append(parent.parts, b)
 	}
+	rank(byName, nodes)
 	top.arrange()
 	return top.parts
+}
+
+// rank sets each branch's depth.
+func rank(byName map[string]*branch, nodes map[string]*workflow.Node) {
+	before := map[*branch][]*branch{}
+	for _, b := range byName {
+		for _, id := range b.node.Children {
+			if child := nodes[id]; child != nil {
+				before[byName[child.Name]] = append(before[byName[child.Name]], b)
+			}
+		}
+	}
+	var visit func(*branch) int
+	visit = func(b *branch) int {
+		earlier := before[b]
+		delete(before, b)
+		for _, e := range earlier {
+			b.depth = max(b.depth, visit(e)+1)
+		}
+		return b.depth
+	}
+	for _, b := range byName {
+		visit(b)
+	}
 }
 
 // Enclosing finds, in a map by node name, the innermost node that the named one is part of.
@@ -101,9 +129,7 @@ func Enclosing[T any](name string, byName map[string]T) (T, bool) {
 
 // arrange sorts the parts, and replaces each step group by its steps.
 func (b *branch) arrange() {
-	slices.SortFunc(b.parts, func(x, y *branch) int {
-		return cmp.Or(x.node.StartedAt.Compare(y.node.StartedAt.Time), compareNames(x.node.Name, y.node.Name))
-	})
+	slices.SortFunc(b.parts, (*branch).compare)
 	var parts []*branch
 	for _, part := range b.parts {
 		part.arrange()
@@ -114,6 +140,17 @@ func (b *branch) arrange() {
 		}
 	}
 	b.parts = parts
+}
+
+// compare orders by start. Nodes that began in the same instant follow the flow, and hooks come last.
+func (b *branch) compare(other *branch) int {
+	place := func(b *branch) int {
+		if b.node.NodeFlag.Hooked {
+			return math.MaxInt
+		}
+		return b.depth
+	}
+	return cmp.Or(b.node.StartedAt.Compare(other.node.StartedAt.Time), cmp.Compare(place(b), place(other)), compareNames(b.node.Name, other.node.Name))
 }
 
 // compareNames puts item 2 before item 10.

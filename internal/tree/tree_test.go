@@ -71,6 +71,32 @@ func TestRenderKeepsWhatMattersWithinMaxLines(t *testing.T) {
 	}
 }
 
+func TestNodesOfOneInstantFollowTheFlow(t *testing.T) {
+	var r run
+	r.add("w", "w", workflow.NodeDAG, workflow.Failed, 0).Children = []string{"w.z"}
+	r.add("w.z", "z", workflow.NodePod, workflow.Failed, 0).Children = []string{"w.a", "w.y"}
+	r.add("w.y", "y", workflow.NodeSkipped, workflow.Omitted, 2).Children = []string{"w.a"}
+	r.add("w.a", "a", workflow.NodeSkipped, workflow.Omitted, 2)
+	r.add("w.onExit", "onExit", workflow.NodePod, workflow.Succeeded, 2).NodeFlag.Hooked = true
+
+	var names []string
+	for _, node := range tree.Ordered(&r.Workflow) {
+		names = append(names, node.DisplayName)
+	}
+	assert.Equal(t, []string{"w", "z", "y", "a", "onExit"}, names)
+}
+
+func TestDuration(t *testing.T) {
+	for d, want := range map[time.Duration]string{
+		1234567 * time.Microsecond:      "1.2s",
+		59*time.Minute + 59*time.Second: "59m59s",
+		90 * time.Minute:                "1h30m",
+		720*time.Hour + 4*time.Second:   "720h",
+	} {
+		assert.Equal(t, want, tree.Duration(d))
+	}
+}
+
 func TestLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"plain\ttext é 日本":          "plain\ttext é 日本",

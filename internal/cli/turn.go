@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/settle/settle/engine"
+	"github.com/settle/settle/internal/filelock"
+	"github.com/settle/settle/workflow"
+)
+
+// lockName is the file that a command holds while it drives that run of the state file. Without it,
+// a second command would take over at once, and repeat the local tasks that the first still runs.
+func (h *host) lockName(key engine.Key) string {
+	return fmt.Sprintf("%s-%.8x.lock", h.state, sha256.Sum256([]byte(key.String())))
+}
+
+// awaitTurn returns once no other command drives the run. None can then, until the host is closed.
+func (h *host) awaitTurn(ctx context.Context, key engine.Key, stderr io.Writer) error {
+	notify := sync.OnceFunc(func() {
+		fmt.Fprintf(stderr, "Waiting for the other command that drives %s. To watch it: settle logs -f %s\n", key.Name, h.reference(key))
+	})
+	unlock, err := filelock.Take(ctx, h.lockName(key), func() error { notify(); return nil })
+	if err == nil {
+		// It closes last, when the tasks have ended.
+		h.closers = slices.Insert(h.closers, 0, func() error { unlock(); return nil })
+	}
+	return err
+}
+
+// isIdle reports whether a command left the run unfinished in the state file, and none drives it now.
+func (h *host) isIdle(wf *workflow.Workflow) bool {
+	if h.state == "" || wf.Annotations[annotationExecutor] == "" || wf.Status.Phase.Final() {
+		return false
+	}
+	unlock, _ := filelock.Try(h.lockName(engine.KeyOf(wf))) // If it cannot be tried, nothing is known.
+	if unlock != nil {
+		unlock()
+	}
+	return unlock != nil
+}
+
+const idleNotice = `No process drives the run now. It goes on when you repeat its "settle run" command.`
+
+func (t *target) noteIfIdle(stderr io.Writer) {
+	if t.idle {
+		fmt.Fprintln(stderr, idleNotice)
+	}
+}
