@@ -63,11 +63,8 @@ func (h *history) add(event engine.NodeEvent) *record {
 		h.endings++
 		r.ending = h.endings
 	}
-	if item := h.items[r.Name]; item != nil {
-		r.attempt.Item = item
-		if outer, ok := tree.Enclosing(r.Name, h.byName); ok && r.role == retried {
-			outer.attempt.Item = item
-		}
+	if exact := h.items[r.Name]; exact != nil && r.attempt.Item != nil {
+		*r.attempt.Item = *exact // All nodes of the item share it.
 	}
 	return r
 }

@@ -23,6 +23,8 @@ type Result struct {
 	failer  failer
 	cluster *fake.Cluster
 	history *history
+	// written is the workflow without its stand-ins.
+	written *subject
 }
 
 // String draws the run's nodes as a tree.
@@ -88,10 +90,14 @@ func valueOf(p *workflow.Parameter) *string {
 	return p.Value
 }
 
-// AssertAttempts checks how many attempts the selector picks in all. Zero means that it never ran.
+// AssertAttempts checks how many attempts the selector picks in all. Zero means that it never ran,
+// and holds only for a task or template that the workflow has.
 func (r *Result) AssertAttempts(selector fake.Selector, want int) bool {
 	r.failer.Helper()
 	got := len(slices.DeleteFunc(r.history.pick(selector, retried), skipped))
+	if got == 0 && !r.written.has(selector) {
+		return r.failf("%s: the workflow has no such task, template or hook: a task's path starts at the entrypoint", selector)
+	}
 	return got == want || r.failf("%s: want %d attempts, but there were %d", selector, want, got)
 }
 

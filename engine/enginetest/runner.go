@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"testing/synctest"
 	"time"
 
 	"github.com/settle/settle/engine"
@@ -106,7 +107,10 @@ func (r *runner) run(ctx context.Context) (err error) {
 		case <-r.changed:
 			r.react(ctx)
 		case <-time.After(idle):
-			r.endIfStuck(ctx)
+			// A timer of the run may end in the same instant.
+			if synctest.Wait(); len(r.changed) == 0 {
+				r.endIfStuck(ctx)
+			}
 		}
 	}
 }
@@ -184,7 +188,7 @@ func (re reaction) String() string {
 // endIfStuck terminates an idle run, unless one of its waits has an end.
 func (r *runner) endIfStuck(ctx context.Context) {
 	waits, err := r.engine.Explain(ctx, r.key)
-	if err == nil && slices.ContainsFunc(waits, func(w workflow.Wait) bool { return w.Until.After(time.Now()) }) {
+	if err == nil && slices.ContainsFunc(waits, func(w workflow.Wait) bool { return !w.Until.Before(time.Now()) }) {
 		return
 	}
 	var text strings.Builder

@@ -2,10 +2,11 @@ package enginetest
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -13,40 +14,71 @@ import (
 	"github.com/settle/settle/workflow"
 )
 
-const exitHook = "exit"
-
 // replacement puts a pod in place of what one selector names, where that is no pod already.
 type replacement struct {
 	*subject
 	template string
-	// given names the output parameters that mocks give it.
-	given []string
+	// onlyFuncs leaves all but Go functions as they are.
+	onlyFuncs bool
+	// outputs names the parameters that mocks give it or other tasks use. A function need not declare them.
+	outputs []string
 }
 
-func (s *subject) mock(selector fake.Selector, all []mock) {
-	r := replacement{subject: s, template: selector.Template}
-	for _, m := range all {
+// addStandIns replaces what the test mocks, and the Go functions during which it ends the run: they
+// would be over too soon.
+func (s *subject) addStandIns(test *Test) {
+	for _, m := range test.mocks {
+		s.replace(m.selector, test.mocks, false)
+	}
+	for _, re := range test.reactions {
+		if re.decision == nil {
+			s.replace(re.selector, test.mocks, true)
+		}
+	}
+}
+
+func (s *subject) replace(selector fake.Selector, mocks []mock, onlyFuncs bool) {
+	r := replacement{subject: s, template: selector.Template, onlyFuncs: onlyFuncs, outputs: s.usedOutputs(selector)}
+	for _, m := range mocks {
 		if m.selector.Task == selector.Task && m.selector.Template == selector.Template {
-			r.given = append(r.given, slices.Sorted(maps.Keys(m.outcome.Parameters))...)
+			r.outputs = append(r.outputs, slices.Sorted(maps.Keys(m.outcome.Parameters))...)
 		}
 	}
 	switch {
 	case selector.Task != "":
-		r.fromRoot(strings.FieldsFunc(selector.Task, func(c rune) bool { return c == '.' }), selector.Hook)
+		r.fromRoot(pathOf(selector), selector.Hook)
 	case selector.Template != "":
-		seen := map[*workflow.Spec]bool{}
-		r.everywhere(s.home(), seen)
-		r.calledBy(s.home(), r.root(), seen)
+		for _, spec := range s.specs() {
+			for i := range spec.Templates {
+				r.standIn(&spec.Templates[i])
+			}
+		}
 	}
 }
 
-// root is the workflow as a task that calls its entrypoint.
-func (r replacement) root() *workflow.Task {
-	spec, home := &r.wf.Spec, r.home()
-	root := &workflow.Task{Template: cmp.Or(spec.Entrypoint, home.Entrypoint), OnExit: cmp.Or(spec.OnExit, home.OnExit), Hooks: map[string]workflow.Hook{}}
-	maps.Copy(root.Hooks, home.Hooks)
-	maps.Copy(root.Hooks, spec.Hooks)
-	return root
+// outputReference finds a task and its parameter in JSON, written with dots or with brackets.
+var outputReference = regexp.MustCompile(`(?:tasks|steps)[.['"\\]+([\w-]+)['"\\\]]*\.outputs\.parameters[.['"\\]+([\w-]+)`)
+
+// usedOutputs names the output parameters that the workflow takes from tasks like the selected one.
+func (s *subject) usedOutputs(selector fake.Selector) (names []string) {
+	selected := func(task *workflow.Task) bool {
+		if path := pathOf(selector); len(path) > 0 {
+			return task.Name == path[len(path)-1]
+		}
+		_, template := s.callee(nil, task)
+		return s.original(*template) == selector.Template
+	}
+	for _, spec := range s.specs() {
+		for _, template := range spec.Templates {
+			text, _ := json.Marshal(template) // One that cannot be encoded cannot run.
+			for _, match := range outputReference.FindAllStringSubmatch(string(text), -1) {
+				if slices.ContainsFunc(tasksOf(&template), func(task *workflow.Task) bool { return task.Name == match[1] && selected(task) }) {
+					names = append(names, match[2])
+				}
+			}
+		}
+	}
+	return names
 }
 
 func (r replacement) fromRoot(path []string, hook string) {
@@ -55,51 +87,13 @@ func (r replacement) fromRoot(path []string, hook string) {
 	}
 }
 
-// everywhere replaces the template in a spec, and in all that it refers to.
-func (r replacement) everywhere(spec *workflow.Spec, seen map[*workflow.Spec]bool) {
-	if seen[spec] {
-		return
-	}
-	seen[spec] = true
-	for i := range spec.Templates {
-		r.standIn(&spec.Templates[i])
-		for _, task := range tasksOf(&spec.Templates[i]) {
-			r.calledBy(spec, task, seen)
-		}
-	}
-}
-
-func (r replacement) calledBy(spec *workflow.Spec, task *workflow.Task, seen map[*workflow.Spec]bool) {
-	r.everywhere(r.scopeOf(spec, task.TemplateRef), seen)
-	for _, hook := range task.Hooks {
-		r.everywhere(r.scopeOf(spec, hook.TemplateRef), seen)
-	}
-	if task.Inline != nil {
-		for _, inner := range tasksOf(task.Inline) {
-			r.calledBy(spec, inner, seen)
-		}
-	}
-}
-
-// scopeOf is the spec in which a call from that one finds its template.
-func (r replacement) scopeOf(spec *workflow.Spec, ref *workflow.TemplateRef) *workflow.Spec {
-	if ref == nil {
-		return spec
-	}
-	return r.resource(workflow.ResourceRef{Name: ref.Name, ClusterScope: ref.ClusterScope})
-}
-
 // along replaces what lies at the path below a task, and reports whether it did. The templates on
 // the way are copied, because other tasks may call them too. The path may enter the hook anywhere.
 func (r replacement) along(spec *workflow.Spec, task *workflow.Task, path []string, hook string) bool {
 	if hook != "" && r.alongHook(spec, task, path, hook) {
 		return true
 	}
-	spec = r.scopeOf(spec, task.TemplateRef)
-	name := &task.Template
-	if task.TemplateRef != nil {
-		name = &task.TemplateRef.Template
-	}
+	spec, name := r.callee(spec, task)
 	template := cmp.Or(task.Inline, findTemplate(spec, *name).DeepCopy())
 	if template == nil || !r.inside(spec, template, path, hook) {
 		return false
@@ -139,27 +133,14 @@ func (r replacement) alongHook(spec *workflow.Spec, task *workflow.Task, path []
 	return true
 }
 
-func tasksOf(template *workflow.Template) (tasks []*workflow.Task) {
-	groups := template.Steps
-	if template.DAG != nil {
-		groups = [][]workflow.Task{template.DAG.Tasks}
-	}
-	for _, group := range groups {
-		for i := range group {
-			tasks = append(tasks, &group[i])
-		}
-	}
-	return tasks
-}
-
 // standIn turns the template into a pod that its callers cannot tell from it, and reports whether
 // it did.
 func (r replacement) standIn(t *workflow.Template) bool {
-	if t.NodeType() == workflow.NodePod || r.template != "" && r.template != r.original(t.Name) {
+	if t.NodeType() == workflow.NodePod || r.onlyFuncs && t.Plugin == nil || r.template != "" && r.template != r.original(t.Name) {
 		return false
 	}
-	if t.Plugin != nil { // A function's outputs need not be declared.
-		for _, name := range r.given {
+	if t.Plugin != nil {
+		for _, name := range r.outputs {
 			if t.Outputs.Parameter(name) == nil {
 				t.Outputs.Parameters = append(t.Outputs.Parameters, workflow.Parameter{Name: name})
 			}

@@ -1,6 +1,7 @@
 package enginetest
 
 import (
+	"errors"
 	"os"
 	"testing"
 	"testing/synctest"
@@ -140,17 +141,19 @@ func (test *Test) Reject(selector fake.Selector) {
 }
 
 // StopDuring stops the run while the selected task runs. Exit handlers still run.
+// A Go function takes no virtual time, so a pod stands in for a selected one, as under [Test.Mock].
 func (test *Test) StopDuring(selector fake.Selector) {
 	test.reactions = append(test.reactions, reaction{selector: selector, shutdown: workflow.ShutdownStop})
 }
 
-// TerminateDuring terminates the run while the selected task runs.
+// TerminateDuring is [Test.StopDuring] without the exit handlers.
 func (test *Test) TerminateDuring(selector fake.Selector) {
 	test.reactions = append(test.reactions, reaction{selector: selector, shutdown: workflow.ShutdownTerminate})
 }
 
 // Run runs the workflow to its end. It makes its own [synctest] bubble, so do not call it in one.
-// A run that would wait for ever fails the test, which says what it waits for.
+// A run that would wait for ever fails the test, which says what it waits for. That is one in which
+// no wait has an end, and nothing happens for a day beyond the longest mock.
 func (test *Test) Run() *Result {
 	test.failer.Helper()
 	return test.run(func(*subject) error { return nil })
@@ -165,25 +168,40 @@ func (test *Test) RunTemplate(name string, inputs map[string]string) *Result {
 
 func (test *Test) run(prepare func(*subject) error) *Result {
 	test.failer.Helper()
-	s, err := test.subject(prepare)
-	var r *runner
-	if err == nil {
-		synctest.Test(test.t, func(t *testing.T) {
-			r = newRunner(test, s)
-			err = r.run(t.Context())
-		})
-	}
+	r, err := test.play(prepare)
 	if err != nil {
 		test.failer.Fatalf("the workflow could not run: %v", err)
 		return nil
 	}
-	for _, problem := range r.problems() {
-		r.result.failf("%v", problem)
+	if err := errors.Join(r.problems()...); err != nil {
+		r.result.failf("%v", err)
 	}
 	return r.result
 }
 
-// subject returns a copy of the workflow with stand-ins for what is mocked.
+func (test *Test) play(prepare func(*subject) error) (r *runner, err error) {
+	written, err := test.subject(prepare)
+	if err != nil {
+		return nil, err
+	}
+	// A stand-in must not hide an error in what it replaces.
+	if err := written.validate(test.Engine.Defaults); err != nil {
+		return nil, err
+	}
+	mocked, err := test.subject(prepare)
+	if err != nil {
+		return nil, err
+	}
+	mocked.addStandIns(test)
+	synctest.Test(test.t, func(t *testing.T) {
+		r = newRunner(test, mocked)
+		r.result.written = written
+		err = r.run(t.Context())
+	})
+	return r, err
+}
+
+// subject returns a copy of the workflow as it is to run, before any mock changes it.
 func (test *Test) subject(prepare func(*subject) error) (*subject, error) {
 	s, err := newSubject(test.t.Context(), test.bundle, test.Engine)
 	if err != nil {
@@ -192,15 +210,5 @@ func (test *Test) subject(prepare func(*subject) error) (*subject, error) {
 	for _, p := range test.parameters {
 		s.wf.SetParameter(p[0], p[1])
 	}
-	if err := prepare(s); err != nil {
-		return nil, err
-	}
-	// A stand-in must not hide an error in what it replaces.
-	if err := s.validate(test.Engine.Defaults); err != nil {
-		return nil, err
-	}
-	for _, m := range test.mocks {
-		s.mock(m.selector, test.mocks)
-	}
-	return s, nil
+	return s, prepare(s)
 }

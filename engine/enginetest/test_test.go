@@ -137,6 +137,9 @@ func TestAssertionsFailAndPrintTheTree(t *testing.T) {
 		`want task gate before task ask`:                 func() bool { return run.AssertOrder(fake.Task("gate"), fake.Task("ask")) },
 		`want task build before task docs`:               func() bool { return run.AssertOrder(fake.Task("build"), fake.Task("docs")) },
 		`task typo: want it to run`:                      func() bool { return run.AssertOrder(fake.Task("ask"), fake.Task("typo")) },
+		`task lint: the workflow has no such task`:       func() bool { return run.AssertAttempts(fake.Task("lint"), 0) },
+		`template typo: the workflow has no such`:        func() bool { return run.AssertAttempts(fake.Template("typo"), 0) },
+		`hook exit: the workflow has no such`:            func() bool { return run.AssertAttempts(fake.Task("ask").WithHook("exit"), 0) },
 		`no pod was built`:                               func() bool { return run.Pod(fake.Task("ask")) != nil },
 	} {
 		assert.False(t, assertion(), want)
@@ -161,6 +164,8 @@ func TestWholeTemplatesAreMocked(t *testing.T) {
 	run.AssertAttempts(fake.Template("compile"), 1)
 	run.AssertAttempts(fake.Task("docs.compile"), 1)
 	run.AssertAttempts(fake.Template("mail"), 0)
+	run.AssertAttempts(fake.Task("build.check.lint"), 0)
+	run.AssertAttempts(fake.Task("deploy.mail").WithHook("exit"), 0)
 
 	test = Parse(t, release)
 	test.Mock(fake.Template("check"), fake.Outcome{ExitCode: 1})
@@ -200,6 +205,30 @@ func TestMistakesInATestFailIt(t *testing.T) {
 	test.Mock(fake.Template("report"), fake.Outcome{})
 	test.Run()
 	assert.Contains(t, f.take(), "typo", "a mock hides no error in what it replaces")
+}
+
+func TestAWaitOfWholeDaysIsNotTakenForEndless(t *testing.T) {
+	for _, duration := range []string{"24h", "48h", "720h"} {
+		test := Parse(t, strings.Replace(release, "suspend: {}", "suspend: {duration: "+duration+"}", 1))
+		test.Run().AssertPhase(fake.Workflow(), workflow.Succeeded)
+	}
+}
+
+func TestAnItemIsSelectedByItsTextAtEveryLevel(t *testing.T) {
+	run := Parse(t, `
+apiVersion: argoproj.io/v1alpha1
+kind: Workflow
+metadata: {name: w}
+spec:
+  entrypoint: main
+  templates:
+  - {name: main, steps: [[{name: load, template: load, withItems: [{table: a}, {table: b}]}]]}
+  - {name: load, retryStrategy: {limit: 1}, steps: [[{name: copy, template: copy}], [{name: rest, template: rest}]]}
+  - {name: copy, container: {image: copier}}
+  - {name: rest, suspend: {duration: 1m}}`).Run()
+	for _, path := range []string{"load", "load.copy", "load.rest"} {
+		run.AssertAttempts(fake.Task(path).WithItem(`{"table":"b"}`), 1)
+	}
 }
 
 func TestEndlessRetriesEnd(t *testing.T) {
@@ -242,7 +271,8 @@ func TestOneTemplate(t *testing.T) {
 	library.Run().AssertPhase(fake.Workflow(), workflow.Failed)
 }
 
-func TestGoFunctionsRunOrAreMocked(t *testing.T) {
+// resize has two Go functions, of which the program has only the second.
+func resize(t *testing.T) *Test {
 	type size struct {
 		Width int `json:"width"`
 	}
@@ -256,7 +286,10 @@ spec:
   - name: main
     steps:
     - [{name: measure, template: measure}]
-    - [{name: double, template: double, arguments: {parameters: [{name: width, value: "{{steps.measure.outputs.parameters.width}}"}]}}]
+    - - name: double
+        template: double
+        when: "{{= steps['measure'].outputs.parameters['is-empty'] != 'true' }}"
+        arguments: {parameters: [{name: width, value: "{{steps.measure.outputs.parameters.width}}"}]}
   - {name: measure, plugin: {measure: {}}}
   - name: double
     inputs: {parameters: [{name: width}]}
@@ -264,8 +297,30 @@ spec:
 	test.Engine.Funcs = map[string]engine.Func{
 		"double": engine.NewFunc(func(_ context.Context, in size) (size, error) { return size{2 * in.Width}, nil }),
 	}
-	test.Mock(fake.Task("measure"), fake.Outcome{Parameters: map[string]string{"width": "21"}})
+	return test
+}
+
+var measured = fake.Outcome{Parameters: map[string]string{"width": "21"}}
+
+func TestGoFunctionsRunOrAreMocked(t *testing.T) {
+	test := resize(t)
+	test.Mock(fake.Task("measure"), measured)
 	run := test.Run()
 	run.AssertOutput(fake.Task("double"), "width", "42")
 	run.AssertOrder(fake.Task("measure"), fake.Task("double"))
+}
+
+func TestAMockOfAGoFunctionNeedNotGiveItsOutputs(t *testing.T) {
+	for _, selector := range []fake.Selector{fake.Task("measure"), fake.Template("measure")} {
+		test := resize(t)
+		test.Mock(selector, fake.Outcome{ExitCode: 1})
+		test.Run().AssertPhase(fake.Workflow(), workflow.Failed)
+	}
+}
+
+func TestStoppingDuringAGoFunction(t *testing.T) {
+	test := resize(t)
+	test.Mock(fake.Task("measure"), measured)
+	test.StopDuring(fake.Task("double"))
+	test.Run().AssertPhase(fake.Task("double"), workflow.Failed)
 }
