@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 
-	"k8s.io/apimachinery/pkg/util/runtime"
-
 	"github.com/settle/settle/engine"
 	"github.com/settle/settle/engine/localexec"
 	"github.com/settle/settle/workflow"
@@ -21,4 +19,9 @@ func main() {
 	fmt.Println(done.Name, done.Status.Phase, done.Status.Progress) // A run that fails is a result, not an error.
 }
 
-func must[T any](value T, err error) T { runtime.Must(err); return value }
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
