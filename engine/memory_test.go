@@ -12,7 +12,7 @@ func TestMemoryStore(t *testing.T) {
 }
 
 func TestMemoryRecords(t *testing.T) {
-	enginetest.TestRecords(t, func(*testing.T) (engine.Records, string, string) {
-		return engine.NewMemoryRecords(), "one", "two"
+	enginetest.TestRecords(t, func(*testing.T) enginetest.RecordsSetup {
+		return enginetest.RecordsSetup{Records: engine.NewMemoryRecords()}
 	})
 }

@@ -5,7 +5,6 @@ package k8sexec_test
 import (
 	"testing"
 
-	"github.com/settle/settle/engine"
 	"github.com/settle/settle/engine/enginetest"
 	"github.com/settle/settle/internal/clustertest"
 	"github.com/settle/settle/k8sexec"
@@ -13,8 +12,8 @@ import (
 
 func TestRecordsOnCluster(t *testing.T) {
 	t.Parallel()
-	enginetest.TestRecords(t, func(t *testing.T) (engine.Records, string, string) {
+	enginetest.TestRecords(t, func(t *testing.T) enginetest.RecordsSetup {
 		c := clustertest.New(t)
-		return k8sexec.NewRecords(c.Client), c.Namespace, clustertest.New(t).Namespace
+		return enginetest.RecordsSetup{Records: k8sexec.NewRecords(c.Client), Namespace: c.Namespace, OtherNamespace: clustertest.New(t).Namespace}
 	})
 }

@@ -19,9 +19,9 @@ spec:
     retryStrategy: {limit: 3, backoff: {duration: 6h}}
     container: {image: exporter}`
 
-func Example() {
-	var t *testing.T // That of your test.
+var t *testing.T // That of your test.
 
+func Example() {
 	test := enginetest.Parse(t, nightly)
 	test.Mock(fake.Template("export").WithAttempt(0), fake.Outcome{Fate: fake.Evicted})
 

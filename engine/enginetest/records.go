@@ -2,6 +2,7 @@ package enginetest
 
 import (
 	"bytes"
+	"cmp"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -12,9 +13,16 @@ import (
 	"github.com/settle/settle/engine"
 )
 
-// TestRecords checks the contract of [engine.Records]. Each case calls open, for records that are
-// empty and for two namespaces that they can use.
-func TestRecords(t *testing.T, open func(*testing.T) (records engine.Records, namespace, other string)) {
+// RecordsSetup is what one case of [TestRecords] runs against.
+type RecordsSetup struct {
+	// Records must be empty.
+	Records engine.Records
+	// Namespace and OtherNamespace are two that it can use. The defaults are "default" and "other".
+	Namespace, OtherNamespace string
+}
+
+// TestRecords checks the contract of [engine.Records]. Each case calls setup.
+func TestRecords(t *testing.T, setup func(*testing.T) RecordsSetup) {
 	cases := []struct {
 		name string
 		run  func(recordsCase)
@@ -27,8 +35,9 @@ func TestRecords(t *testing.T, open func(*testing.T) (records engine.Records, na
 	}
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
-			records, namespace, other := open(t)
-			c.run(recordsCase{t, records, engine.Key{Namespace: namespace, Name: "a"}, other})
+			s := setup(t)
+			key := engine.Key{Namespace: cmp.Or(s.Namespace, "default"), Name: "a"}
+			c.run(recordsCase{t, s.Records, key, cmp.Or(s.OtherNamespace, "other")})
 		})
 	}
 }

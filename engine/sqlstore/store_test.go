@@ -43,7 +43,7 @@ func TestContract(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			enginetest.TestStore(t, func(t *testing.T) engine.Store { return open(t) })
-			enginetest.TestRecords(t, func(t *testing.T) (engine.Records, string, string) { return open(t).Records(), "one", "two" })
+			enginetest.TestRecords(t, func(t *testing.T) enginetest.RecordsSetup { return enginetest.RecordsSetup{Records: open(t).Records()} })
 		})
 	}
 }
