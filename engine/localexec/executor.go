@@ -36,13 +36,13 @@ type Config struct {
 	// Grace is the time between SIGTERM and SIGKILL when an attempt is stopped. The default is 10 s.
 	Grace time.Duration
 	// Parallelism is how many attempts run at once, not counting daemons. The others stay Pending.
-	// The default is 512, since each takes processes, open files and a thread of this process.
+	// The default is 256, since each takes processes, open files and a thread of this process.
 	Parallelism int
 }
 
 const (
 	defaultGrace       = 10 * time.Second
-	defaultParallelism = 512
+	defaultParallelism = 256
 )
 
 // Executor runs attempts as processes. It is an [engine.Executor], an [engine.Watcher] and an

@@ -128,6 +128,9 @@ func (a *app) deleteCommand() *cobra.Command {
 		if _, err := t.attach(wf, &workflow.Bundle{}); err != nil {
 			return err
 		}
+		if t.idle {
+			fmt.Fprintln(a.Stderr, "No process drives the run now. If one was killed, this waits up to 30s for its lease to end.")
+		}
 		if err := t.Delete(ctx, engine.KeyOf(wf)); err != nil && !errors.Is(err, engine.ErrNotFound) {
 			return err
 		}

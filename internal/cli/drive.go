@@ -135,7 +135,7 @@ func (d *driver) run(ctx context.Context, wf *workflow.Workflow, shown *progress
 	}
 }
 
-// catchUp shows the tasks that were running when an earlier command left, of which no event will tell.
+// catchUp shows what an earlier command left running or suspended, of which no event will tell.
 func (d *driver) catchUp(ctx context.Context, wf *workflow.Workflow, shown *progress) error {
 	if d.host.state == "" {
 		return nil
@@ -148,12 +148,19 @@ func (d *driver) catchUp(ctx context.Context, wf *workflow.Workflow, shown *prog
 	if err != nil {
 		return err
 	}
+	now := engine.EventSubject{Time: time.Now()}
 	for _, node := range tree.Ordered(stored) {
 		if node.Phase == workflow.Running {
-			shown.onEvent(engine.NodeEvent{EventSubject: engine.EventSubject{Time: time.Now()}, Node: node})
+			shown.onEvent(engine.NodeEvent{EventSubject: now, Node: node})
 		}
 	}
-	return nil
+	waits, err := d.engine.Explain(ctx, d.key)
+	for _, wait := range waits {
+		if wait.Reason == workflow.WaitApproval || wait.Reason == workflow.WaitSuspended {
+			shown.onEvent(engine.WaitEvent{EventSubject: now, Wait: wait})
+		}
+	}
+	return err
 }
 
 // escalation returns what each Ctrl-C does: stop, then terminate, then leave.

@@ -105,6 +105,10 @@ func TestOtherParametersAreAnotherRun(t *testing.T) {
 	require.Len(t, runs, 2)
 	refused(t, "with another spec or other parameters", "run", file, state, "--name", runs[0].Name, "-p", "region=asia")
 
+	again := awaitApproval(t, file, state, "-p", "region=us")
+	again.sigterm()
+	again.exits(t, 1)
+
 	p := start(t, "resume", runs[0].Name, state)
 	p.exits(t, 0)
 	assert.Contains(t, p.stderr.String(), "No process drives the run")
