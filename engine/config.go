@@ -28,8 +28,8 @@ type Config struct {
 	// Store keeps an Engine's runs. The default keeps them in memory.
 	Store Store
 	// Records keeps what spans runs. The default is the result of the Store's method
-	// "Records() Records", if it has one. Failing that, an Engine keeps records in memory, and a
-	// Reconciler refuses locks and memoize.
+	// "Records() Records", if it has one. An Engine needs them, and all that share a store must
+	// share them. A Reconciler without them refuses locks and memoize.
 	Records Records
 	// Source supplies the templates and ConfigMaps that workflows refer to.
 	Source Source

@@ -49,7 +49,8 @@ func New(config Config) (*Engine, error) {
 		e.core.batch = 128
 	}
 	if e.core.Records == nil {
-		e.core.Records = NewMemoryRecords()
+		// Records in memory would look right until the first restart or second replica.
+		return nil, errors.New("engine: the Store has no method Records, so set Config.Records: leases and locks are kept there")
 	}
 	e.id = e.core.dice.id()
 	e.core.share(e.holds)

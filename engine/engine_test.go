@@ -140,6 +140,8 @@ func TestBadConfig(t *testing.T) {
 	assert.ErrorContains(t, err, "Timeouts.Poll")
 	_, err = engine.NewReconciler(engine.Config{Limits: engine.Limits{Runs: 1}})
 	assert.ErrorContains(t, err, "Config.Records")
+	_, err = engine.New(engine.Config{Store: struct{ engine.Store }{engine.NewMemoryStore()}})
+	assert.ErrorContains(t, err, "Config.Records", "a wrapper hides the store's records")
 }
 
 func TestOptionsThatDoNotApplyAreRefused(t *testing.T) {

@@ -132,7 +132,7 @@ func TestIncidentStatusConflict(t *testing.T) {
 		})
 		t.Run("Engine", func(t *testing.T) {
 			onFake(t, config, 0, func(b *bed, _ *fake.Cluster) {
-				eng := b.start(engine.Config{Store: &contestedStore{Store: engine.NewMemoryStore()}})
+				eng := b.start(engine.Config{Store: &contestedStore{Store: engine.NewMemoryStore()}, Records: engine.NewMemoryRecords()})
 				b.assertRanAndLeftNothing(b.settled(eng, b.submit(eng, b.contested())))
 			})
 		})
