@@ -208,7 +208,7 @@ func (b *body) over() bool {
 	if b.steps != nil {
 		return b.steps.advance()
 	}
-	return b.complete() || b.closed() && b.active == 0
+	return b.complete() || b.closed() && b.dag.omitRest() && b.active == 0
 }
 
 func (b *body) finish() {

@@ -295,12 +295,9 @@ func (c *call) lock() bool {
 	return c.claim.held
 }
 
-// conclude passes on the node's final phase, once.
-func (c *call) conclude() {
+// unlock gives back the locks of a call that has ended, after storing what it adds to its cache.
+func (c *call) unlock() {
 	m := c.m
-	c.concluded = true
-	delete(m.sleeping, c.node.ID)
-	m.agenda.wake(c, noTime)
 	if c.claim != nil {
 		c.claim.dropped = true
 	}
@@ -309,6 +306,19 @@ func (c *call) conclude() {
 	} else if memo != nil {
 		m.owe(c.node.ID, &unlockNote{Memo: memo})
 	}
+}
+
+// conclude passes on the node's final phase, once.
+func (c *call) conclude() {
+	m := c.m
+	c.concluded = true
+	delete(m.sleeping, c.node.ID)
+	m.agenda.wake(c, noTime)
+	if c.hooks != nil && isCancellation(c.node.Message) {
+		// A machine that is loaded from now on has only the node to tell it that the hooks are to stop.
+		c.stop(&halt{Phase: workflow.Failed, Message: c.node.Message})
+	}
+	c.unlock()
 	switch {
 	case c.task != nil:
 		c.body.callConcluded(c)

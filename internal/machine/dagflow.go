@@ -46,6 +46,9 @@ func (f *dagFlow) offerAll(ready []int) {
 
 func (f *dagFlow) taskSettled(t *task) {
 	f.offerAll(f.progress.Finish(t.index))
+	if f.try.halt != nil {
+		f.m.agenda.poke(f.body)
+	}
 }
 
 // admits evaluates a task's dependencies, all of which have settled.
@@ -57,6 +60,26 @@ func (f *dagFlow) admits(t *task) bool {
 		return !f.tasks[need].outcome().Is(dag.Passed)
 	})
 }
+
+// omitRest records the tasks that a shutdown or deadline has left without their dependencies, as
+// any other failure does. It reports whether it is through with those that are ready.
+func (f *dagFlow) omitRest() bool {
+	// A run that has met a limit gets no more nodes than it must.
+	if h := f.try.halt; h == nil || h.Phase != workflow.Failed {
+		return true
+	}
+	for f.ready.Len() > 0 {
+		if f.m.hold(f.body, nil) {
+			return false
+		}
+		if t := f.ready.Pop(); t.head == nil && !f.admits(t) {
+			t.omit()
+		}
+	}
+	return true
+}
+
+func (t *task) omit() { t.newCall(-1).skip(workflow.Omitted, "omitted: depends condition not met") }
 
 func (t *task) outcome() dag.Outcome {
 	outcome := dag.Outcome{Result: dag.Daemoned, Excused: t.head.excused()}

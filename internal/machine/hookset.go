@@ -93,10 +93,10 @@ func (c *call) advanceHooks() bool {
 func (c *call) hookSubject() hooks.Subject {
 	subject := hooks.Subject{Phase: c.node.Phase, Hooks: c.hooks.plan.hooks, Progress: make([]hooks.Progress, len(c.hooks.calls))}
 	switch {
-	case c.halt != nil && c.halt.Hard:
+	case c.halt == nil || c.halt.dismissal():
+	case c.halt.Hard:
 		subject.Shutdown = workflow.ShutdownTerminate
-	// Once a cancelled call has ended, a machine that is loaded knows of that only from its node.
-	case c.halt != nil && !c.halt.dismissal() || c.interrupted():
+	default:
 		subject.Shutdown = workflow.ShutdownStop
 	}
 	for i, hook := range c.hooks.calls {

@@ -70,14 +70,13 @@ func (t *task) admit() error {
 	if t.loop != nil {
 		return t.newCall(t.loop.nextItem()).begin()
 	}
-	c := t.newCall(-1)
 	switch {
 	case t.body.dag != nil && !t.body.dag.admits(t):
-		c.skip(workflow.Omitted, "omitted: depends condition not met")
+		t.omit()
 	case !t.site.Loops():
-		return c.begin()
+		return t.newCall(-1).begin()
 	default:
-		return t.openLoop(c)
+		return t.openLoop(t.newCall(-1))
 	}
 	return nil
 }
