@@ -107,16 +107,22 @@ func (a *attempt) advance() {
 	}
 }
 
+func isMissing(report *taskresult.Report) bool {
+	return report.Stage == taskresult.Absent || report.Stage == taskresult.Interrupted
+}
+
+// expectsAbsence reports whether a report only says that the launch has not happened yet.
+func (a *attempt) expectsAbsence(report *taskresult.Report) bool {
+	return isMissing(report) && a.note.Stage == launching && a.note.Stop == nil
+}
+
 func (a *attempt) hear(report *taskresult.Report) {
 	m := a.call.m
-	missing := report.Stage == taskresult.Absent || report.Stage == taskresult.Interrupted
 	switch stop := a.note.Stop; {
-	case report.Stage == 0 || a.node.Phase.Final():
+	case report.Stage == 0 || a.node.Phase.Final() || a.expectsAbsence(report):
 		return
-	case missing && stop != nil:
+	case isMissing(report) && stop != nil:
 		a.abandon(stop.Message)
-		return
-	case missing && a.note.Stage == launching:
 		return
 	case stop != nil && report.Grace > 0:
 		stop.Until = workflow.At(stop.At.Add(report.Grace + stopMargin))

@@ -10,7 +10,8 @@ import (
 
 // Observe takes a report, which the next Step acts on. One about a node that is not in flight is ignored.
 func (m *Machine) Observe(report taskresult.Report) {
-	if a := m.flying[report.NodeID]; a != nil && a.mayExist {
+	// Launched may come before the next Step, and would then make an expected absence look like a loss.
+	if a := m.flying[report.NodeID]; a != nil && a.mayExist && !a.expectsAbsence(&report) {
 		report.Message = reported(report.Message)
 		m.reports = append(m.reports, report)
 	}

@@ -92,7 +92,9 @@ func (m *Machine) planHooks(list []hooks.Hook, home workflow.ResourceRef, self s
 		if hook.Name != hooks.Exit {
 			p.timed = p.timed || readsClock.MatchString(hook.Expression)
 			p.watches = p.watches || p.timed || slices.ContainsFunc(m.refsOf(hook.Expression),
-				func(ref expression.Ref) bool { return !strings.HasPrefix(ref.Name, self) && !unchanging.MatchString(ref.Name) })
+				func(ref expression.Ref) bool {
+					return !strings.HasPrefix(ref.Name, self) && !unchanging.MatchString(ref.Name)
+				})
 		}
 	}
 	return p
