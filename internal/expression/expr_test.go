@@ -131,7 +131,7 @@ func TestExpressionLimits(t *testing.T) {
 		`let a = 1..9999; all(a, all(a, all(a, true)))`,
 		`let a = 1..99999; all(a, # in a)`,
 		`uniq(1..99999)`,
-		`let a = 1..5000; len(uniq(a)) + len(uniq(a))`,
+		`let a = map(1..5000, 1); len(uniq(a)) + len(uniq(a))`,
 		`let a = sprig.repeat(99999, 'é'); trim(a, a)`,
 		`let a = sprig.repeat(99999, 'é'); sprig.trimAll(a, a)`,
 		`sprig.semverCompare(sprig.repeat(9999, '1 - 2 || ') + '1', '1.0.0')`,

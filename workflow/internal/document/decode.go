@@ -31,6 +31,8 @@ type Decoder struct {
 	faults []Fault
 	// allocated counts the bytes of lists, maps and what pointers point to.
 	allocated int
+	// guessing is set within a misspelled field, whose own faults are dropped.
+	guessing bool
 }
 
 // NewDecoder returns a decoder that follows the rules.
@@ -251,11 +253,15 @@ func (d *Decoder) decodeStruct(n *Node, path *Path, v reflect.Value) {
 // decodeUnknown reads a misspelled field as the one that was meant, so that its absence does not
 // show up as further faults.
 func (d *Decoder) decodeUnknown(f Field, at *Path, v reflect.Value, fields *structFields) {
+	if d.guessing {
+		return // No limit on faults would end the search for names.
+	}
 	names := maps.Keys(fields.byName)
 	d.fault(f.Line, at, "unknown field %s%s", Quote(f.Key), suggest.Hint(f.Key, names))
 	if index, ok := fields.byName[suggest.Closest(f.Key, names)]; ok && v.FieldByIndex(index).IsZero() {
 		known := len(d.faults)
+		d.guessing = true
 		d.decode(f.Value, at, v.FieldByIndex(index))
-		d.faults = d.faults[:known]
+		d.faults, d.guessing = d.faults[:known], false
 	}
 }

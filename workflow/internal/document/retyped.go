@@ -26,6 +26,9 @@ func (n *Node) retyped() string {
 	if n.Kind != Number && (!n.Plain || !isBoolean) {
 		return n.Text
 	}
+	if i, err := strconv.ParseInt(n.Text, 10, 32); err == nil && strconv.FormatInt(i, 10) == n.Text {
+		return n.Text // A long list of items is most likely of these.
+	}
 	var value any
 	_ = yaml.Unmarshal([]byte(n.Text), &value) // What it cannot read stays nil.
 	switch value := value.(type) {
