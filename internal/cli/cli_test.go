@@ -181,6 +181,7 @@ func TestUsage(t *testing.T) {
 		"unknown flag: --nope":                  {"run", file, "--nope"},
 		"must be one of local, kubernetes":      {"run", file, "--executor", "docker"},
 		`needs a name, "=" and a value`:         {"run", file, "-p", "region"},
+		"is not UTF-8":                          {"run", file, "-p", "city=K\xf6ln"},
 		"missing.yaml: no such file":            {"run", "missing.yaml"},
 		"has no .yaml, .yml or .json file":      {"run", t.TempDir()},
 		"the files hold 2 Workflows":            {"run", file, stepsFile(t, "name: v", step("a", "true"))},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -161,7 +162,7 @@ func (p *planner) supplied(nodeID, task string) map[string]string {
 func (p *planner) conclude() {
 	for _, node := range tree.Ordered(p.wf) {
 		if node.Phase == workflow.Skipped || node.Phase == workflow.Omitted {
-			p.NotRun = append(p.NotRun, withDetail(taskLabel(p.wf.Name, node.Name), node.Message))
+			p.NotRun = append(p.NotRun, withDetail(taskLabel(p.wf.Name, node.Name), tree.Note(node)))
 		}
 	}
 	if status := p.wf.Status; status.Phase != workflow.Succeeded {
@@ -202,16 +203,22 @@ func splitLines(text string) []string {
 	return strings.Split(strings.TrimSuffix(text, "\n"), "\n")
 }
 
-// commandLine is the container's command as one would type it.
+// commandLine is the container's command as one would type it, after the variables that have a literal value.
 func commandLine(container *corev1.Container) string {
+	typed := func(text string) string {
+		return shellWord(expression.ExpandKubelet(text, func(string) (string, bool) { return "", false }))
+	}
 	var words []string
+	for _, variable := range container.Env {
+		if variable.ValueFrom == nil {
+			words = append(words, variable.Name+"="+typed(variable.Value))
+		}
+	}
 	if len(container.Command) == 0 {
 		words = append(words, "<entrypoint of "+container.Image+">")
 	}
-	for _, list := range [][]string{container.Command, container.Args} {
-		for _, word := range list {
-			words = append(words, shellWord(expression.ExpandKubelet(word, func(string) (string, bool) { return "", false })))
-		}
+	for _, word := range slices.Concat(container.Command, container.Args) {
+		words = append(words, typed(word))
 	}
 	return strings.Join(words, " ")
 }

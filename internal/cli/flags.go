@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 )
@@ -45,6 +47,9 @@ func (p *pairs) Set(text string) error {
 	name, value, ok := strings.Cut(text, "=")
 	if !ok || name == "" {
 		return fmt.Errorf("needs a name, %q and a value", "=")
+	}
+	if !utf8.ValidString(text) { // It could not be stored as it is.
+		return errors.New("is not UTF-8")
 	}
 	*p = append(*p, pair{name, value})
 	return nil

@@ -115,6 +115,10 @@ func runGraph(wf *workflow.Workflow) *graph {
 				g.edges = append(g.edges, edge{from: from, to: to, aside: nodes[to].NodeFlag.Hooked})
 			}
 		}
+		// The run's own hooks are nobody's children. The entrypoint sorts first.
+		if node.NodeFlag.Hooked && !node.NodeFlag.Retried && node.BoundaryID == "" && from > 0 && !slices.Contains(nodes[0].Children, node.ID) {
+			g.edges = append(g.edges, edge{from: 0, to: from, aside: true})
+		}
 	}
 	return g
 }

@@ -175,6 +175,7 @@ Not run, though real outputs or a failure may change that
   never: when '<ping.result> == yes' evaluated false
 `, settle(t, 0, "run", file, "--dry-run", "--state", trace))
 	assert.NoFileExists(t, trace)
+	assert.Contains(t, settle(t, 0, "run", "--dry-run", "../../examples/01-first-run/workflow.yaml"), `$ TEXT='built 1.4.0' sh -c 'echo "$TEXT"'`)
 	refused(t, "missing", "run", "--dry-run", stepsFile(t, "name: w", "{name: b, template: missing}"))
 }
 

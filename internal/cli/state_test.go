@@ -162,6 +162,12 @@ func TestEndARunFromAnotherProcess(t *testing.T) {
 	}
 }
 
+func TestGraphOfARunLeadsToItsExitHandler(t *testing.T) {
+	state := stateFlag(t)
+	settle(t, 0, "run", state, writeFile(t, document("name: w", "\n  onExit: main\n  templates:\n  - {name: main, suspend: {duration: 1ms}}")))
+	assert.Contains(t, settle(t, 0, "graph", "--run", "w", state), "n1[\"w.onExit<br>Succeeded\"]:::Succeeded\n  n0 -.-> n1\n")
+}
+
 func TestRetryRunsOnlyWhatFailed(t *testing.T) {
 	state := stateFlag(t)
 	settle(t, 1, "run", state, stepsFile(t, "name: w", step("first", "echo once"), step("second", `echo "token: $TOKEN"; [ -n "$TOKEN" ]`)))
