@@ -58,7 +58,8 @@ func (e *Engine) Resume(ctx context.Context, key Key) error {
 	})
 }
 
-// Decide approves or rejects one suspend node. A second decision on it gives [ErrDecided].
+// Decide approves or rejects one suspend node. A second decision on it gives [ErrDecided], and outputs
+// that are missing, undeclared, outside their enum or over 256 KiB a [workflow.ValidationError].
 func (e *Engine) Decide(ctx context.Context, key Key, decision Decision) error {
 	if err := decision.check(); err != nil {
 		return err

@@ -139,19 +139,14 @@ func (d *driver) subject() EventSubject {
 
 // describe completes those of the waits that it can from the machine's own account of them.
 func (d *driver) describe(waits []workflow.Wait) []workflow.Wait {
-	if len(waits) == 0 || d.m == nil {
+	if d.m == nil {
 		return waits
 	}
-	known := map[waitID]workflow.Wait{}
-	for _, wait := range d.m.Waits() {
-		if wait.Reason == workflow.WaitTimer {
-			known[waitID{workflow.WaitApproval, wait.NodeID}] = wait
-		}
-		known[waitID{wait.Reason, wait.NodeID}] = wait
-	}
 	for i, wait := range waits {
-		if full, ok := known[waitID{wait.Reason, wait.NodeID}]; ok {
-			waits[i] = full
+		for _, full := range d.m.WaitsOf(wait.NodeID) {
+			if full.Reason == wait.Reason || full.Reason == workflow.WaitTimer && wait.Reason == workflow.WaitApproval {
+				waits[i] = full
+			}
 		}
 	}
 	return waits

@@ -112,7 +112,8 @@ func (r *Reconciler) pass(ctx context.Context, req request) (Result, error) {
 }
 
 // Decide approves or rejects one suspend node, and saves that. The next pass goes on from there. A
-// second decision on the node gives [ErrDecided], and a stale object [ErrConflict].
+// second decision on the node gives [ErrDecided], a stale object [ErrConflict], and outputs that are
+// missing or not allowed a [workflow.ValidationError].
 func (r *Reconciler) Decide(ctx context.Context, wf *workflow.Workflow, save SaveFunc, decision Decision) error {
 	if err := decision.check(); err != nil {
 		return err

@@ -108,7 +108,7 @@ func (t *try) answersTo(name string) bool {
 }
 
 func (m *Machine) decide(gate *suspension, d workflow.Decision, values map[string]string) error {
-	d.NodeID, d.Message = gate.node.ID, clip(d.Message)
+	d.NodeID, d.By, d.Message = gate.node.ID, clip(d.By), clip(d.Message)
 	m.state.Decisions = append(slices.Clip(m.state.Decisions), d)
 	if !d.Approved {
 		gate.finish(workflow.Failed, decisionMessage("rejected", d), nil)
@@ -117,11 +117,6 @@ func (m *Machine) decide(gate *suspension, d workflow.Decision, values map[strin
 	outputs, err := gate.supply(values)
 	if err != nil {
 		return err
-	}
-	for name, value := range values {
-		if allowed := gate.node.Inputs.Parameter(name); allowed != nil && len(allowed.Enum) > 0 && !slices.Contains(allowed.Enum, value) {
-			return fmt.Errorf("output parameter %q must be one of %q", name, allowed.Enum)
-		}
 	}
 	gate.finish(workflow.Succeeded, decisionMessage("resumed", d), outputs)
 	return nil

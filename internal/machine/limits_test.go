@@ -176,3 +176,22 @@ templates:
 }
 
 func sortedIDs(status *workflow.Status) []string { return slices.Sorted(maps.Keys(status.Nodes)) }
+
+func TestBadSuppliedOutputsAreAValidationErrorThatNamesEach(t *testing.T) {
+	w := runToEnd(t, `templates:
+- name: main
+  suspend: {}
+  inputs: {parameters: [{name: size, default: small, enum: [small, large]}]}
+  outputs: {parameters: [{name: size, valueFrom: {supplied: {}}}, {name: note, valueFrom: {supplied: {}}}, {name: owner, valueFrom: {supplied: {}}}]}`, machine.Options{})
+	_, _, err := machine.Resume(w.stored, workflow.Decision{NodeID: "w", Approved: true},
+		map[string]string{"colour": "red", "size": "huge", "note": strings.Repeat("x", 256<<10+1)})
+
+	var invalid *workflow.ValidationError
+	require.ErrorAs(t, err, &invalid)
+	assert.Equal(t, []workflow.Problem{
+		{Path: "outputs.colour", Message: "w has no such output parameter"},
+		{Path: "outputs.note", Message: "it has 262145 bytes, and the limit is 262144"},
+		{Path: "outputs.size", Message: `it must be one of ["small" "large"]`},
+		{Path: "outputs.owner", Message: "it was not supplied, and has no default"},
+	}, invalid.Problems)
+}

@@ -57,6 +57,18 @@ func (l *line) first() *claim {
 	return nil
 }
 
+// waiting returns the IDs of the nodes that are in line.
+func (q *lockQueues) waiting() (ids []string) {
+	for _, name := range sortedKeys(q.lines) {
+		for _, c := range q.lines[name].claims.All() {
+			if c.node != nil && !c.dropped && !c.held {
+				ids = append(ids, c.node.ID)
+			}
+		}
+	}
+	return ids
+}
+
 // retry has the lines that were refused ask again.
 func (q *lockQueues) retry() {
 	for _, l := range q.refused {

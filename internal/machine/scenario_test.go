@@ -123,6 +123,9 @@ func (w *world) happen(event string, args []string) {
 
 func (w *world) explain() {
 	for _, wait := range w.m.Waits() {
+		if wait.Reason != workflow.WaitSlot && wait.Reason != workflow.WaitSuspended {
+			assert.Contains(w.t, w.m.WaitsOf(wait.NodeID), wait)
+		}
 		w.logf("%s waits for %s%s: %s", cmp.Or(wait.Task, "w"), wait.Reason, optional(" until ", since(wait.Until)), wait.Message)
 	}
 	var tasks []string

@@ -3,6 +3,7 @@ package machine
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/settle/settle/workflow"
@@ -81,30 +82,54 @@ func (s *suspension) advance() {
 	m.out.save = true
 }
 
+// maxSupplied bounds one supplied output, as executors bound those of an attempt.
+const maxSupplied = 256 << 10
+
 // supply fills in the outputs of a suspend: from values, else its default, else the input of
-// the same name.
+// the same name. Its error is a [workflow.ValidationError].
 func (s *suspension) supply(values map[string]string) (*workflow.Outputs, error) {
+	var problems []workflow.Problem
+	refuse := func(name, why string) {
+		problems = append(problems, workflow.Problem{Path: clip("outputs." + name), Message: why})
+	}
 	for _, name := range sortedKeys(values) {
-		if s.node.Outputs.Parameter(name) == nil {
-			return nil, fmt.Errorf("%s has no output parameter %q", s.node.DisplayName, name)
+		if why := s.objection(name, values[name]); why != "" {
+			refuse(name, why)
 		}
 	}
-	if s.node.Outputs == nil {
-		return nil, nil
+	var outputs *workflow.Outputs
+	if declared := s.node.Outputs; declared != nil {
+		outputs = &workflow.Outputs{}
+		for _, p := range declared.Parameters {
+			value := s.valueOf(&p, values)
+			if value == nil {
+				refuse(p.Name, "it was not supplied, and has no default")
+			}
+			outputs.Parameters = append(outputs.Parameters, workflow.Parameter{Name: p.Name, Value: value, GlobalName: p.GlobalName})
+		}
 	}
-	outputs := &workflow.Outputs{}
-	for _, declared := range s.node.Outputs.Parameters {
-		value := cmp.Or(declared.Value, defaultOf(&declared))
-		if input := s.node.Inputs.Parameter(declared.Name); input != nil {
-			value = cmp.Or(value, input.Value)
-		}
-		if given, ok := values[declared.Name]; ok {
-			value = &given
-		}
-		if value == nil {
-			return nil, fmt.Errorf("output parameter %q was not supplied, and has no default", declared.Name)
-		}
-		outputs.Parameters = append(outputs.Parameters, workflow.Parameter{Name: declared.Name, Value: value, GlobalName: declared.GlobalName})
+	if problems != nil {
+		return nil, &workflow.ValidationError{Problems: problems}
 	}
 	return outputs, nil
+}
+
+// objection says why a value cannot be supplied, if there is a reason.
+func (s *suspension) objection(name, value string) string {
+	switch input := s.node.Inputs.Parameter(name); {
+	case s.node.Outputs.Parameter(name) == nil:
+		return s.node.DisplayName + " has no such output parameter"
+	case len(value) > maxSupplied:
+		return fmt.Sprintf("it has %d bytes, and the limit is %d", len(value), maxSupplied)
+	case input != nil && len(input.Enum) > 0 && !slices.Contains(input.Enum, value):
+		return fmt.Sprintf("it must be one of %q", input.Enum)
+	}
+	return ""
+}
+
+func (s *suspension) valueOf(output *workflow.Parameter, values map[string]string) *string {
+	if given, ok := values[output.Name]; ok {
+		return &given
+	}
+	return cmp.Or(output.Value, defaultOf(output), cmp.Or(s.node.Inputs.Parameter(output.Name), &workflow.Parameter{}).Value)
 }

@@ -28,7 +28,10 @@ func (m *Machine) Waits() []workflow.Wait {
 	if m.Phase().Final() {
 		return nil
 	}
-	waits := slices.Concat(m.work.Lookups, m.attemptWaits(), m.sleeperWaits(), m.lockWaits())
+	waits := m.runWaits()
+	for _, id := range slices.Concat(sortedKeys(m.flying), sortedKeys(m.sleeping), m.locks.waiting()) {
+		waits = append(waits, m.nodeWaits(id)...)
+	}
 	if m.suspended() && m.work.Shutdown == "" {
 		waits = append(waits, workflow.Wait{Reason: workflow.WaitSuspended, Message: "the workflow is suspended"})
 	} else if !m.paused() {
@@ -37,6 +40,24 @@ func (m *Machine) Waits() []workflow.Wait {
 	if len(waits) == 0 {
 		waits = append(waits, workflow.Wait{Reason: workflow.WaitEngine, Message: "an engine has yet to take the next step"})
 	}
+	slices.SortStableFunc(waits, func(a, b workflow.Wait) int { return cmp.Compare(a.Task, b.Task) })
+	return m.bounded(waits)
+}
+
+// WaitsOf returns the waits of one node, or for no ID the lookups and the lock of the run itself. It
+// costs the same however large the run is, and so leaves out the wait for a slot.
+func (m *Machine) WaitsOf(nodeID string) []workflow.Wait {
+	switch {
+	case m.Phase().Final():
+		return nil
+	case nodeID == "":
+		return m.bounded(m.runWaits())
+	}
+	return m.bounded(m.nodeWaits(nodeID))
+}
+
+// bounded gives each wait a start, and ends it at the run's deadline at the latest.
+func (m *Machine) bounded(waits []workflow.Wait) []workflow.Wait {
 	deadline := m.run.deadline()
 	for i := range waits {
 		wait := &waits[i]
@@ -45,67 +66,72 @@ func (m *Machine) Waits() []workflow.Wait {
 			wait.Until = workflow.At(Earliest(wait.Until.Time, deadline))
 		}
 	}
-	slices.SortStableFunc(waits, func(a, b workflow.Wait) int { return cmp.Compare(a.Task, b.Task) })
 	return waits
+}
+
+func (m *Machine) runWaits() []workflow.Wait {
+	waits := slices.Clone(m.work.Lookups)
+	if note := m.work.Locks[""]; note != nil && !note.Held {
+		waits = append(waits, workflow.Wait{Reason: workflow.WaitLock, Message: m.wf.Status.Message, Holders: note.Holders})
+	}
+	return waits
+}
+
+// nodeWaits returns the one wait of a node, or none.
+func (m *Machine) nodeWaits(id string) []workflow.Wait {
+	if a := m.flying[id]; a != nil {
+		return []workflow.Wait{a.wait()}
+	}
+	if s, ok := m.sleeping[id]; ok {
+		return []workflow.Wait{s.wait()}
+	}
+	if n := m.nodes[id]; n != nil && n.SynchronizationStatus != nil {
+		return []workflow.Wait{m.lockWait(n)}
+	}
+	return nil
 }
 
 func waitOf(n *node, reason workflow.WaitReason, message string) workflow.Wait {
 	return workflow.Wait{Reason: reason, NodeID: n.ID, Task: n.Name, Message: message, Since: n.StartedAt}
 }
 
-func (m *Machine) attemptWaits() (waits []workflow.Wait) {
-	for _, id := range sortedKeys(m.flying) {
-		a := m.flying[id]
-		wait := waitOf(a.node, workflow.WaitTask, cmp.Or(a.node.Message, string(a.node.Phase)))
-		wait.Until = workflow.At(a.nextDeadline())
-		switch known := &a.heard.Known; {
-		case a.note.Stop != nil:
-			wait.Reason, wait.Message, wait.Since = workflow.WaitStop, a.note.Stop.Message, a.note.Stop.At
-		case known.Stage == taskresult.Ended:
-			wait.Reason, wait.Message, wait.Since = workflow.WaitOutputs, known.Unread, workflow.At(a.heard.EndedAt)
-		case a.note.Stage == launching && (a.node.Message != "" || a.node.Type == workflow.NodePod):
-			wait.Reason, wait.Message = workflow.WaitLaunch, cmp.Or(a.node.Message, "being launched")
-			wait.Until = workflow.At(Earliest(wait.Until.Time, a.note.RefusedUntil.Time))
-		}
-		waits = append(waits, wait)
+func (a *attempt) wait() workflow.Wait {
+	wait := waitOf(a.node, workflow.WaitTask, cmp.Or(a.node.Message, string(a.node.Phase)))
+	wait.Until = workflow.At(a.nextDeadline())
+	switch known := &a.heard.Known; {
+	case a.note.Stop != nil:
+		wait.Reason, wait.Message, wait.Since = workflow.WaitStop, a.note.Stop.Message, a.note.Stop.At
+	case known.Stage == taskresult.Ended:
+		wait.Reason, wait.Message, wait.Since = workflow.WaitOutputs, known.Unread, workflow.At(a.heard.EndedAt)
+	case a.note.Stage == launching && (a.node.Message != "" || a.node.Type == workflow.NodePod):
+		wait.Reason, wait.Message = workflow.WaitLaunch, cmp.Or(a.node.Message, "being launched")
+		wait.Until = workflow.At(Earliest(wait.Until.Time, a.note.RefusedUntil.Time))
 	}
-	return waits
+	return wait
 }
 
-func (m *Machine) sleeperWaits() (waits []workflow.Wait) {
-	for _, id := range sortedKeys(m.sleeping) {
-		s := m.sleeping[id]
-		message := cmp.Or(s.node.Message, "suspended")
-		if s.reason == workflow.WaitApproval {
-			message = "suspended until it is resumed"
-		}
-		wait := waitOf(s.node, s.reason, message)
-		wait.Since, wait.Until = s.since, workflow.At(s.until)
-		waits = append(waits, wait)
+func (s sleeper) wait() workflow.Wait {
+	message := cmp.Or(s.node.Message, "suspended")
+	if s.reason == workflow.WaitApproval {
+		message = "suspended until it is resumed"
 	}
-	return waits
+	wait := waitOf(s.node, s.reason, message)
+	wait.Since, wait.Until = s.since, workflow.At(s.until)
+	return wait
 }
 
-func (m *Machine) lockWaits() (waits []workflow.Wait) {
-	if note := m.work.Locks[""]; note != nil && !note.Held {
-		waits = append(waits, workflow.Wait{Reason: workflow.WaitLock, Message: m.wf.Status.Message, Holders: note.Holders})
+// lockWait names the holders that the first in the node's line was told of.
+func (m *Machine) lockWait(n *node) workflow.Wait {
+	wait := waitOf(n, workflow.WaitLock, n.Message)
+	l := m.locks.lines[n.SynchronizationStatus.Waiting]
+	if l == nil {
+		return wait
 	}
-	for _, name := range sortedKeys(m.locks.lines) {
-		l := m.locks.lines[name]
-		var holders []string
-		for _, c := range l.claims.All() {
-			if c.node == nil || c.dropped || c.held {
-				continue
-			}
-			if note := m.work.Locks[c.id()]; note != nil {
-				holders = note.Holders
-			}
-			wait := waitOf(c.node, workflow.WaitLock, l.message(holders))
-			wait.Holders = holders
-			waits = append(waits, wait)
-		}
+	if first := l.first(); first != nil && m.work.Locks[first.id()] != nil {
+		wait.Holders = m.work.Locks[first.id()].Holders
 	}
-	return waits
+	wait.Message = l.message(wait.Holders)
+	return wait
 }
 
 // slotWaits adds the work under a call that a parallelism limit holds back.
