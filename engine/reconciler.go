@@ -8,12 +8,17 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/settle/settle/engine/internal/shared"
 	"github.com/settle/settle/workflow"
 )
 
 // Reconciler runs workflows whose status the caller keeps, as in a resource of its own. It caches
 // what it has compiled, and keeps nothing that it cannot rebuild from the status.
+//
+// A run is known by its workflow's namespace and name. Give the workflow its object's UID and
+// resource version too: they tell a later object of that name, and a stale copy.
 //
 // It is safe for concurrent use. No method changes the workflow that it is given, and none but
 // Watch has a goroutine that outlives it. Go functions and HTTP requests run only during Watch.
@@ -36,7 +41,7 @@ type Reconciler struct {
 // unchanged status if it has to know that the object is not stale before it acts.
 //
 // [ErrConflict] or a Kubernetes conflict ends the pass with a short RequeueAfter. [ErrTooLarge], or
-// Kubernetes' status 413, ends the run as Error.
+// Kubernetes' refusal of the object as too large or invalid, ends the run as Error.
 type SaveFunc func(ctx context.Context, wf *workflow.Workflow) error
 
 // Result says what a pass leaves to do.
@@ -98,13 +103,17 @@ func (r *Reconciler) pass(ctx context.Context, req request) (Result, error) {
 	defer o.close()
 	var result Result
 	err = r.core.guard("the reconciler", func() (err error) {
-		result, err = o.reconcile(ctx)
+		if result, err = o.reconcile(ctx); apierrors.IsInvalid(err) {
+			// The same save would be refused for ever, as for a label that the run has set.
+			result, err = Result{RequeueAfter: atOnce}, o.abandon(ctx, workflow.Error, "the run cannot be saved: "+err.Error())
+		}
 		return err
 	})
 	if err != nil {
 		o.unload()
 	}
-	o.spent = result.Done
+	// A stale copy of a run that has ended must not cancel the calls of the run after it.
+	o.spent = result.Done && (o.done() || o.latest == endingID{} || o.latest == endingOf(req.wf))
 	if errors.Is(err, ErrConflict) {
 		return Result{RequeueAfter: stalePause}, nil
 	}
@@ -186,7 +195,8 @@ func (r *Reconciler) Logs(ctx context.Context, wf *workflow.Workflow, node strin
 }
 
 // Watch calls enqueue, which must not block, whenever a run needs a pass, until ctx ends. It is
-// optional: while it runs, a pass observes only the attempts that changed, and polls nothing.
+// optional: while it runs, a pass observes only the attempts that changed, and polls nothing. If the
+// executor cannot watch, that is logged and its attempts are polled. A second Watch at once is an error.
 func (r *Reconciler) Watch(ctx context.Context, enqueue func(Key)) error {
 	if !r.watching.CompareAndSwap(false, true) {
 		return errors.New("engine: Watch is already running")

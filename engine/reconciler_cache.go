@@ -15,6 +15,8 @@ import (
 )
 
 const (
+	// atOnce is the least RequeueAfter, since zero asks for no pass.
+	atOnce = time.Nanosecond
 	// stalePause is how soon to come back when the object was stale.
 	stalePause = 100 * time.Millisecond
 	// staleLimit is how long after a save the versions that it replaced are passed over unseen.
@@ -43,7 +45,8 @@ type object struct {
 	saveTook time.Duration
 	// inFlight counts the attempts that had no outcome at the last save.
 	inFlight int
-	runID    string
+	// latest is the run that was last saved here. Only that can have calls in this process.
+	latest endingID
 	// unsaved says that the loaded run was begun or reopened in memory.
 	unsaved bool
 	// spent takes the object out of the cache.
@@ -90,6 +93,10 @@ func (r *Reconciler) open(ctx context.Context, req request) (*object, error) {
 		}
 		if !o.spent {
 			o.request, o.owner, o.deleting = req, req.options.owner, req.finalize
+			o.storeID = string(req.wf.UID)
+			if o.owner != nil {
+				o.storeID = string(o.owner.UID)
+			}
 			if req.finalize {
 				// The garbage collector would delete an exit handler's pod whose owner is going.
 				o.owner = nil
@@ -127,7 +134,7 @@ func (o *object) close() {
 		return
 	}
 	o.unload()
-	o.abandonCalls(o.runID)
+	o.abandonCalls(o.latest.runID)
 	r := o.reconciler
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -173,22 +180,30 @@ func (o *object) save(ctx context.Context, change revision) error {
 	case err != nil:
 		return err
 	}
+	change.wf.ResourceVersion = wf.ResourceVersion
+	o.noteSave(&saved, wf.ResourceVersion, change.stepped)
+	o.saveTook = o.savedAt.Sub(began)
+	return nil
+}
 
-	if wf.ResourceVersion != saved.ResourceVersion {
+// noteSave takes over a run that is now stored. Its version is the old one if the SaveFunc tells none.
+func (o *object) noteSave(wf *workflow.Workflow, version string, stepped bool) {
+	if version != wf.ResourceVersion {
 		const remembered = 32
-		if saved.ResourceVersion != "" {
-			o.replaced = append(o.replaced[max(len(o.replaced)-remembered, 0):], saved.ResourceVersion)
+		if wf.ResourceVersion != "" {
+			o.replaced = append(o.replaced[max(len(o.replaced)-remembered, 0):], wf.ResourceVersion)
 		}
-		o.version = wf.ResourceVersion
-	} else if change.stepped || !reflect.DeepEqual(saved.Status, o.saved.Status) {
+		o.version, wf.ResourceVersion = version, version
+	} else if stepped || !reflect.DeepEqual(wf.Status, o.saved.Status) {
 		o.version = ""
 	}
-	saved.ResourceVersion, change.wf.ResourceVersion = wf.ResourceVersion, wf.ResourceVersion
-	o.saved, o.savedAt = &saved, o.Now()
-	if o.saveTook = o.savedAt.Sub(began); change.stepped {
+	if o.latest.runID != endingOf(wf).runID {
+		o.abandonCalls(o.latest.runID)
+	}
+	o.saved, o.savedAt, o.latest = wf, o.Now(), endingOf(wf)
+	if stepped {
 		o.inFlight = len(o.m.InFlight())
 	}
-	return nil
 }
 
 func (o *object) stored(context.Context) (*workflow.Workflow, error) {

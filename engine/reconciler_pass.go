@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -52,7 +53,7 @@ func (o *object) reconcile(ctx context.Context) (Result, error) {
 
 func (o *object) resting(wf *workflow.Workflow) Result {
 	if at := podGCDueAt(wf); !at.IsZero() && !o.request.finalize {
-		return Result{RequeueAfter: max(at.Sub(o.Now()), time.Nanosecond)}
+		return Result{RequeueAfter: max(at.Sub(o.Now()), atOnce)}
 	}
 	result := Result{Done: true, Expires: expiry(wf)}
 	if !o.request.finalize && !result.Expires.IsZero() {
@@ -98,9 +99,11 @@ func suspended(wf *workflow.Workflow) bool {
 	return wf.Spec.Suspend != nil && *wf.Spec.Suspend
 }
 
+// compareSpec notes an edit that the run does not follow. A misspelt shutdown is one.
 func (o *object) compareSpec(wf *workflow.Workflow) {
 	if begun(wf) && !wf.Status.Phase.Final() {
-		o.specChanged = machine.SpecHash(&wf.Spec) != wf.Status.Settle.SpecHash
+		followed := []workflow.Shutdown{"", workflow.ShutdownStop, workflow.ShutdownTerminate}
+		o.specChanged = machine.SpecHash(&wf.Spec) != wf.Status.Settle.SpecHash || !slices.Contains(followed, wf.Spec.Shutdown)
 	}
 }
 
@@ -121,10 +124,6 @@ func (o *object) takeUp(ctx context.Context, wf *workflow.Workflow) error {
 	}
 	if err != nil {
 		return o.cannotBegin(ctx, err)
-	}
-	if begun(wf) && wf.Status.Settle.RunID != o.runID {
-		o.abandonCalls(o.runID)
-		o.runID = wf.Status.Settle.RunID
 	}
 	o.saved = wf
 	if err := o.load(ctx, wf); err != nil {
@@ -211,7 +210,7 @@ func (o *object) loop(ctx context.Context) (Result, error) {
 			return Result{RequeueAfter: next.Sub(now)}, nil
 		}
 	}
-	return Result{RequeueAfter: time.Nanosecond}, nil
+	return Result{RequeueAfter: atOnce}, nil
 }
 
 // flush saves what the machine does not know to be unsaved.

@@ -168,7 +168,9 @@ func TestReconcile(t *testing.T) {
 		assert.Empty(t, changed())
 		r.edit(func(wf *workflow.Workflow) { wf.Labels = map[string]string{"edited": "yes"} })
 		assert.Empty(t, changed())
-		r.edit(func(wf *workflow.Workflow) { wf.Spec.Entrypoint = "gate" })
+		r.edit(func(wf *workflow.Workflow) { wf.Spec.Shutdown = "stop" })
+		assert.Equal(t, metav1.ConditionTrue, changed())
+		r.edit(func(wf *workflow.Workflow) { wf.Spec.Entrypoint, wf.Spec.Shutdown = "gate", "" })
 		assert.Equal(t, metav1.ConditionTrue, changed())
 		r.edit(func(wf *workflow.Workflow) { wf.Spec.Entrypoint, wf.Spec.Shutdown = "main", workflow.ShutdownTerminate })
 		assert.Empty(t, changed())
@@ -210,6 +212,21 @@ func TestReconcile(t *testing.T) {
 			assert.Zero(t, w.existing())
 		})
 	}
+	bubble(t, "a run whose save is refused as invalid ends as Error", func(t *testing.T) {
+		w, r := newWorld(), newResource(t, flow(t, "w", "\n  workflowMetadata: {labels: {reserved: x}}"+onePod))
+		reconciler := newReconciler(t, engine.Config{Executor: w})
+		done := r.finish(func(ctx context.Context, wf *workflow.Workflow, save engine.SaveFunc, _ ...engine.Option) (engine.Result, error) {
+			return reconciler.Reconcile(ctx, wf, func(ctx context.Context, wf *workflow.Workflow) error {
+				if wf.Labels["reserved"] != "" {
+					return apierrors.NewInvalid(schema.GroupKind{}, wf.Name, nil)
+				}
+				return save(ctx, wf)
+			})
+		})
+		assert.Equal(t, workflow.Error, done.Status.Phase)
+		assert.Contains(t, done.Status.Message, "is invalid")
+		assert.Zero(t, w.count("start"))
+	})
 	bubble(t, "the same seed gives the same history", func(t *testing.T) {
 		history := func() [][]byte {
 			w, now := newWorld(), time.Unix(0, 0)
@@ -265,10 +282,11 @@ func TestReconcilerEdits(t *testing.T) {
 		w, r := newWorld(), newResource(t, flow(t, "w", "\n  onExit: pod"+twoPods))
 		reconciler := newReconciler(t, engine.Config{Executor: w})
 		assert.True(t, r.once(reconciler.Finalize).Done, "there is nothing to finalize yet")
-		owner := engine.WithOwner(metav1.OwnerReference{Name: "database"})
+		owner := engine.WithOwner(metav1.OwnerReference{Name: "database", UID: "u1"})
 		r.once(reconciler.Reconcile, owner)
 		done := r.finish(reconciler.Finalize, owner)
 		assert.Nil(t, w.releases[0].Run.Owner, "the owner's deletion must not take the handler's pod")
+		assert.Equal(t, "u1", w.releases[0].Run.Store)
 		assert.Equal(t, workflow.Succeeded, shown(t, done, "w.onExit").Phase)
 		assert.Empty(t, done.Spec.Shutdown)
 		assert.Equal(t, []string{"a", "exit"}, w.tasks())
@@ -387,6 +405,29 @@ func TestReconcilerWatch(t *testing.T) {
   - {name: main, activeDeadlineSeconds: 1, container: {image: busybox, args: [1500ms, Succeeded]}}`)), time.Now()
 		assert.Equal(t, workflow.Failed, r.control(newReconciler(t, engine.Config{Executor: watched{newWorld()}})).Status.Phase)
 		assert.Equal(t, time.Second, time.Since(began))
+	})
+	bubble(t, "no stale version cancels a Go function", func(t *testing.T) {
+		var calls []context.Context
+		reconciler := newReconciler(t, engine.Config{Funcs: work(func(ctx context.Context) error {
+			if calls = append(calls, ctx); len(calls) > 1 {
+				<-ctx.Done()
+			}
+			return nil
+		})})
+		r := newResource(t, bareFlow(t, "w", oneCall))
+		r.control(reconciler)
+		r.edit(func(wf *workflow.Workflow) { wf.Status = workflow.Status{} })
+		background(t, func(ctx context.Context) error { return reconciler.Watch(ctx, func(engine.Key) {}) })
+		synctest.Wait()
+		r.once(reconciler.Reconcile)
+		pass(10 * time.Second)
+		for version := range len(r.history) {
+			_, err := reconciler.Reconcile(t.Context(), r.at(version), r.save)
+			require.NoError(t, err)
+		}
+		synctest.Wait()
+		require.Len(t, calls, 2)
+		assert.NoError(t, calls[1].Err())
 	})
 	bubble(t, "Go functions run during it, and wait for it", func(t *testing.T) {
 		reconciler, r := newReconciler(t, engine.Config{Funcs: work(slowly(time.Second))}), newResource(t, bareFlow(t, "w", oneCall))
