@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -22,13 +23,14 @@ type argoWorkflow struct {
 }
 
 type argoSpec struct {
-	Entrypoint    string         `json:"entrypoint,omitempty"`
-	Arguments     argoValues     `json:"arguments"`
-	Templates     []argoTemplate `json:"templates,omitempty"`
-	OnExit        string         `json:"onExit,omitempty"`
-	SchedulerName string         `json:"schedulerName,omitempty"`
-	Suspend       *bool          `json:"suspend,omitempty"`
-	Shutdown      string         `json:"shutdown,omitempty"`
+	Entrypoint    string          `json:"entrypoint,omitempty"`
+	Arguments     argoValues      `json:"arguments"`
+	Templates     []argoTemplate  `json:"templates,omitempty"`
+	OnExit        string          `json:"onExit,omitempty"`
+	SchedulerName string          `json:"schedulerName,omitempty"`
+	PodGC         json.RawMessage `json:"podGC,omitempty"`
+	Suspend       *bool           `json:"suspend,omitempty"`
+	Shutdown      string          `json:"shutdown,omitempty"`
 }
 
 type argoValues struct {
@@ -45,6 +47,8 @@ type argoTemplate struct {
 		Annotations map[string]string `json:"annotations,omitempty"`
 	} `json:"metadata"`
 	Container json.RawMessage `json:"container,omitempty"`
+	DAG       json.RawMessage `json:"dag,omitempty"`
+	Retries   json.RawMessage `json:"retryStrategy,omitempty"`
 	Plugin    json.RawMessage `json:"plugin,omitempty"`
 	Steps     json.RawMessage `json:"steps,omitempty"`
 	Suspend   json.RawMessage `json:"suspend,omitempty"`
@@ -147,6 +151,20 @@ func (w *argoWorkflow) resubmit() *argoWorkflow {
 	again.Spec.Shutdown = ""
 	delete(again.Labels, labelPhase)
 	delete(again.Labels, labelCompleted)
-	again.Labels[argo+"resubmitted-from-workflow"] = w.Name
+	again.Labels[labelResubmitted] = w.Name
+	return again
+}
+
+// resubmitMemoized keeps the pods that succeeded as skipped nodes, and makes all others pending.
+func (w *argoWorkflow) resubmitMemoized() *argoWorkflow {
+	again := w.resubmit()
+	again.Status = argoStatus{Nodes: map[string]*argoNode{}, StoredTemplates: w.Status.StoredTemplates}
+	for _, old := range w.Status.Nodes {
+		node := argoNode{ID: again.Name + old.ID, Name: again.Name + strings.TrimPrefix(old.Name, w.Name), Type: old.Type, Phase: "Pending"}
+		if old.Type == "Pod" && old.Phase == "Succeeded" {
+			node.Type, node.Phase = "Skipped", "Skipped"
+		}
+		again.Status.Nodes[node.ID] = &node
+	}
 	return again
 }

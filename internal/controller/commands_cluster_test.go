@@ -162,7 +162,7 @@ func TestLeaderKilledMidRun(t *testing.T) {
 		}
 	}
 	first, second := s.serve(count), s.serve(count)
-	s.submit("w", strings.Replace(loopOf("60"), "parallelism: 500", "parallelism: 10", 1))
+	s.submit("w", loopOf("60", "10"))
 	s.wait("w", workflow.Succeeded)
 	assert.EqualValues(t, 60, created.Load())
 	require.NotEqual(t, first.dead.Load(), second.dead.Load())

@@ -3,6 +3,7 @@ package controller
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,7 +44,7 @@ func (l *loop) record(event engine.Event) {
 			l.event(event.Run, corev1.EventTypeWarning, reasonFailed, cmp.Or(status.Message, "Workflow "+string(status.Phase)))
 		}
 	case engine.NodeEvent:
-		if node := event.Node; node.Phase.Unsuccessful() && node.Message != "" {
+		if node := event.Node; node.Phase.Unsuccessful() && node.Message != "" && !repeatsItsChild(node) {
 			l.event(event.Run, corev1.EventTypeWarning, "WorkflowNode"+string(node.Phase), node.Name+": "+node.Message)
 		}
 	case engine.WaitEvent:
@@ -52,9 +53,16 @@ func (l *loop) record(event engine.Event) {
 	}
 }
 
+// repeatsItsChild reports whether a node's failure is that of a node within it, which has its own Event.
+func repeatsItsChild(node *workflow.Node) bool {
+	return node.Phase == workflow.Failed && slices.Contains([]workflow.NodeType{
+		workflow.NodeDAG, workflow.NodeSteps, workflow.NodeStepGroup, workflow.NodeTaskGroup, workflow.NodeRetry,
+	}, node.Type)
+}
+
 func (l *loop) event(key engine.Key, kind, reason, message string) {
 	if listed := l.listed(key); listed != nil {
-		subject := &corev1.ObjectReference{APIVersion: workflow.APIVersion, Kind: "Workflow", Namespace: key.Namespace, Name: key.Name, UID: listed.UID}
+		subject := &corev1.ObjectReference{APIVersion: workflow.APIVersion, Kind: workflowKind.Kind, Namespace: key.Namespace, Name: key.Name, UID: listed.UID}
 		l.recorder.Event(subject, kind, reason, clip(message))
 	}
 }

@@ -59,7 +59,7 @@ func newLoop(workflows workflows, config engine.Config, recorder record.EventRec
 	return l, err
 }
 
-// run serves until stop ends, and then lets the passes under way finish. When ctx ends, they are
+// run serves until stop is closed, and then lets the passes under way finish. When ctx ends, they are
 // cut short.
 func (l *loop) run(ctx context.Context, stop <-chan struct{}, workers int) error {
 	l.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[engine.Key](50*time.Millisecond, time.Minute))
@@ -73,11 +73,7 @@ func (l *loop) run(ctx context.Context, stop <-chan struct{}, workers int) error
 		return err
 	}
 	watchers.Go(func() { l.informer.RunWithContext(ctx) })
-	watchers.Go(func() {
-		if err := l.reconciler.Watch(ctx, l.queue.Add); err != nil && ctx.Err() == nil {
-			l.log.Error("cannot watch pods, so they are polled", "error", err)
-		}
-	})
+	watchers.Go(func() { _ = l.reconciler.Watch(ctx, l.queue.Add) }) // Only a second Watch fails.
 	for range workers {
 		passes.Go(func() { l.work(ctx) })
 	}

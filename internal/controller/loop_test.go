@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/tools/record"
@@ -187,6 +188,31 @@ func TestInvalidWorkflowFails(t *testing.T) {
 	})
 }
 
+func TestMetadataThatCannotBeStored(t *testing.T) {
+	withRig(t, func(r *rig) {
+		for metadata, want := range map[string]string{"annotations: {not a key: x}": "not a key", "labels: {" + labelInstanceID + ": other}": labelInstanceID} {
+			name := strings.ToLower(rand.Text())
+			r.submit(name, twoSteps("", "workflowMetadata: {"+metadata+"}"))
+			assert.True(r, r.get(name).Status.Phase.Unsuccessful(), metadata)
+			assert.Contains(r, r.get(name).Status.Message, want)
+		}
+		assert.Zero(r, r.pods(fake.Selector{}))
+
+		r.submit("full", twoSteps("", "")+"metadata: {annotations: {a: "+strings.Repeat("x", validation.TotalAnnotationSizeLimitB-1)+"}}")
+		r.pass(time.Hour)
+		r.requirePhase("full", workflow.Succeeded)
+	})
+}
+
+func TestOneEventForOneFailure(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.cluster.On(fake.Task("b"), fake.Outcome{ExitCode: 1})
+		r.submit("w", twoSteps("", ""))
+		r.pass(time.Hour)
+		assert.Equal(r, 1, strings.Count(r.events(), "WorkflowNodeFailed"))
+	})
+}
+
 func TestSubmittedStatusIsDiscarded(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.submit("w", twoSteps("", ""))
@@ -206,11 +232,17 @@ func TestAnotherControllersRunsAreNotRepeated(t *testing.T) {
 			r.submit(phase, twoSteps("", ""))
 			r.edit(phase, func(wf *argoWorkflow) { wf.Status.Phase = phase })
 		}
+		r.submit("retried", twoSteps("", ""))
+		r.edit("retried", func(wf *argoWorkflow) {
+			wf.Status.Nodes = map[string]*argoNode{"retried": {ID: "retried", Phase: "Running"}}
+		})
 		before := r.get("Succeeded").ResourceVersion
 		r.start()
 		r.pass(time.Hour)
 		assert.Equal(r, before, r.get("Succeeded").ResourceVersion)
-		assert.Contains(r, r.requirePhase("Running", workflow.Error).Message, "another controller")
+		for _, name := range []string{"Running", "retried"} {
+			assert.Contains(r, r.requirePhase(name, workflow.Error).Message, "another controller")
+		}
 		assert.Zero(r, r.pods(fake.Selector{}))
 	})
 }
@@ -293,7 +325,7 @@ func TestNameTakenAgain(t *testing.T) {
 
 func TestTenThousandTasks(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.submit("w", loopOf("10000"))
+		r.submit("w", loopOf("10000", "2500"))
 		r.pass(time.Hour)
 		assert.Equal(r, "10000/10000", r.requirePhase("w", workflow.Succeeded).Progress)
 		assert.Contains(r, r.api.peek(keyOf("w")).Object["status"], "compressedNodes")
@@ -308,7 +340,7 @@ func TestRunThatCannotFit(t *testing.T) {
 			return map[string][]byte{"noise": noise}, err
 		})}
 		r.restart()
-		r.submit("w", strings.Replace(loopOf("30"), `container: {image: busybox, command: ["true"]}`, "plugin: {noise: {}}", 1))
+		r.submit("w", strings.Replace(loopOf("30", "30"), `container: {image: busybox, command: ["true"]}`, "plugin: {noise: {}}", 1))
 		r.pass(time.Hour)
 		assert.Contains(r, r.requirePhase("w", workflow.Error).Message, "SQL store")
 		assert.True(r, settled(r.get("w")))

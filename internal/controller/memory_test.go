@@ -8,10 +8,12 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
@@ -125,6 +127,9 @@ func (m *memoryWorkflows) update(_ context.Context, key engine.Key, data []byte)
 	old, err := m.find(key, o.GetResourceVersion())
 	if err != nil {
 		return "", err
+	}
+	if problems := validation.ValidateAnnotations(o.GetAnnotations(), field.NewPath("metadata", "annotations")); len(problems) > 0 {
+		return "", apierrors.NewInvalid(workflowKind.GroupKind(), key.Name, problems)
 	}
 	o.SetGeneration(old.GetGeneration() + 1)
 	m.store(key, o, watch.Modified)

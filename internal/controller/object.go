@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -18,11 +19,14 @@ import (
 // WorkflowResource is the resource that the controller serves.
 var WorkflowResource = schema.GroupVersionResource{Group: "argoproj.io", Version: "v1alpha1", Resource: "workflows"}
 
+var workflowKind = WorkflowResource.GroupVersion().WithKind("Workflow")
+
 const (
-	argo            = "workflows.argoproj.io/"
-	labelPhase      = argo + "phase"
-	labelCompleted  = argo + "completed"
-	labelInstanceID = argo + "controller-instanceid"
+	argo             = "workflows.argoproj.io/"
+	labelPhase       = argo + "phase"
+	labelCompleted   = argo + "completed"
+	labelInstanceID  = argo + "controller-instanceid"
+	labelResubmitted = argo + "resubmitted-from-workflow"
 	// annotationSettled holds the UID of a Workflow that needs nothing more, so that a controller
 	// which starts need not read it. A copy of the object has another UID.
 	annotationSettled = "settle/settled"
@@ -46,10 +50,9 @@ type object struct {
 type document struct {
 	workflow *workflow.Workflow
 	// spec is written back as it came, so that the controller never changes what the author wrote.
-	spec json.RawMessage
-	// foreign says that the status is another controller's.
-	foreign bool
-	packer  packer
+	spec   json.RawMessage
+	origin origin
+	packer packer
 }
 
 func decode(data []byte) (*document, error) {
@@ -64,9 +67,8 @@ func decode(data []byte) (*document, error) {
 			return nil, err
 		}
 	}
-	// There is no status subresource, so any write of a status raises the generation.
-	if submitted := o.Metadata.Generation == 1; !submitted && o.Status != nil {
-		d.workflow.Status, d.foreign = decodeStatus(o.Status, o.Metadata.UID)
+	if o.Status != nil {
+		d.workflow.Status, d.origin = decodeStatus(o.Status, &o.Metadata)
 	}
 	return d, nil
 }
@@ -93,7 +95,7 @@ func encode(wf *workflow.Workflow, spec json.RawMessage, p *packer) ([]byte, err
 		return nil, err
 	}
 	data, err := json.Marshal(object{
-		TypeMeta: metav1.TypeMeta{APIVersion: workflow.APIVersion, Kind: "Workflow"}, Metadata: describe(wf), Spec: spec,
+		TypeMeta: metav1.TypeMeta{APIVersion: workflow.APIVersion, Kind: workflowKind.Kind}, Metadata: describe(wf), Spec: spec,
 	})
 	if err != nil {
 		return nil, err
@@ -122,6 +124,9 @@ func describe(wf *workflow.Workflow) metav1.ObjectMeta {
 	delete(meta.Annotations, annotationSettled)
 	if needsNothing(wf) {
 		meta.Annotations[annotationSettled] = string(wf.UID)
+	}
+	if apivalidation.ValidateAnnotationsSize(meta.Annotations) != nil {
+		meta.Annotations = wf.Annotations // The author's leave no room, and the run can do without ours.
 	}
 	return meta
 }

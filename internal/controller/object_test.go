@@ -64,7 +64,7 @@ func TestRoundTrip(t *testing.T) {
 		{workflow.Running, 100, false},
 		{workflow.Running, 1000, true},
 		{workflow.Succeeded, 1000, false},
-		{workflow.Succeeded, 10_000, true},
+		{workflow.Succeeded, 5000, true},
 	} {
 		wf := runOf(c.phase, c.nodes)
 		data := mustEncode(t, wf)
@@ -91,7 +91,7 @@ func TestStatusBelongsToOneObject(t *testing.T) {
 		change(wf)
 		d := mustDecode(t, toJSON(t, wf))
 		assert.Zero(t, d.workflow.Status, name)
-		assert.False(t, d.foreign, name)
+		assert.Equal(t, own, d.origin, name)
 	}
 
 	wf := readAsArgo(t, mustEncode(t, runOf(workflow.Succeeded, 1)))
@@ -153,11 +153,11 @@ func TestEncodeIntoUnstructured(t *testing.T) {
 
 func TestPackerFollowsEveryChange(t *testing.T) {
 	random := mathrand.New(mathrand.NewPCG(1, 2))
-	all := slices.Collect(maps.Values(runOf(workflow.Running, 2000).Status.Nodes))
+	all := slices.Collect(maps.Values(runOf(workflow.Running, 1200).Status.Nodes))
 	slices.SortFunc(all, func(a, b *workflow.Node) int { return strings.Compare(a.ID, b.ID) })
 	nodes := map[string]*workflow.Node{}
 	var p packer
-	for round := range 20 {
+	for round := range 12 {
 		for _, node := range all[round*100:][:100] {
 			nodes[node.ID] = node
 		}

@@ -6,15 +6,15 @@ import (
 	"errors"
 	"maps"
 
-	"k8s.io/apimachinery/pkg/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/settle/settle/workflow"
 )
 
 // Argo's command line rewrites a status through its own types, which drops status.settle. So the
 // copy that counts travels as the annotations of a stored template that nothing refers to. Unlike
-// the object's annotations, these have no size limit of their own, and "argo resubmit" leaves them
-// behind.
+// the object's annotations, these have no size limit of their own, and a plain "argo resubmit" leaves
+// them behind.
 const (
 	carrierKey = "settle/state"
 	// carrierUID binds the status to the object that it was written for.
@@ -80,20 +80,39 @@ func withCarrier(wf *workflow.Workflow) (workflow.Status, error) {
 	return status, nil
 }
 
-// decodeStatus returns an empty status for one that was written for another object, and reports
-// whether it is that of a run which another controller began.
-func decodeStatus(raw json.RawMessage, uid types.UID) (_ workflow.Status, foreign bool) {
+// origin says who wrote the status that a Workflow has.
+type origin int
+
+const (
+	// own is a status of this object's run, or none.
+	own origin = iota
+	// foreign is that of a run which another controller began.
+	foreign
+	// memoized is what "argo resubmit --memoized" makes of another Workflow's status.
+	memoized
+)
+
+// decodeStatus discards a status that was submitted, or written for another object.
+func decodeStatus(raw json.RawMessage, meta *metav1.ObjectMeta) (workflow.Status, origin) {
 	status, err := readStatus(raw)
-	carrier := status.StoredTemplates[carrierKey]
-	delete(status.StoredTemplates, carrierKey)
-	switch {
-	case carrier == nil && status.Phase != "":
-		// Argo's status has parts that ours cannot hold. What could be read is good for display.
-		return status, true
-	case carrier == nil, carrier.Metadata.Annotations[carrierUID] != string(uid):
-		return workflow.Status{}, false
+	var notes map[string]string
+	if carrier := status.StoredTemplates[carrierKey]; carrier != nil {
+		notes = carrier.Metadata.Annotations
 	}
-	notes := carrier.Metadata.Annotations
+	delete(status.StoredTemplates, carrierKey)
+	// There is no status subresource, so any write of a status raises the generation.
+	discarded := meta.Generation == 1 || notes != nil && notes[carrierUID] != string(meta.UID)
+	switch {
+	case discarded && status.Phase == "" && len(status.Nodes) > 0 && meta.Labels[labelResubmitted] != "":
+		return workflow.Status{}, memoized
+	case discarded:
+		return workflow.Status{}, own
+	case notes == nil && status.Phase != "", notes[carrierState] == "" && len(status.Nodes) > 0:
+		// Argo's status has parts that ours cannot hold. What could be read is good for display.
+		return status, foreign
+	case notes == nil:
+		return workflow.Status{}, own
+	}
 	if state := notes[carrierState]; state != "" {
 		err = errors.Join(err, json.Unmarshal([]byte(state), &status.Settle))
 	}
@@ -103,8 +122,9 @@ func decodeStatus(raw json.RawMessage, uid types.UID) (_ workflow.Status, foreig
 	// "argo retry" empties the phase. Older versions set it to Running.
 	if workflow.Phase(notes[carrierPhase]).Completed() && !status.Phase.Completed() {
 		status.Phase = ""
+		mendRetryNodes(status.Nodes)
 	}
-	return status, false
+	return status, own
 }
 
 // readStatus returns what it could read, also with an error.

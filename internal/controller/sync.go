@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/settle/settle/engine"
 	"github.com/settle/settle/workflow"
@@ -134,25 +135,26 @@ func (l *loop) findRun(ctx context.Context, key engine.Key) (*workflow.Workflow,
 func (l *loop) advance(ctx context.Context, r *run) (engine.Result, error) {
 	wf := r.workflow
 	save := func(ctx context.Context, wf *workflow.Workflow) error { return l.save(ctx, r, wf) }
-	owner := engine.WithOwner(*metav1.NewControllerRef(wf, WorkflowResource.GroupVersion().WithKind("Workflow")))
+	owner := engine.WithOwner(*metav1.NewControllerRef(wf, workflowKind))
 	deleted := r.gone || wf.DeletionTimestamp != nil
 	switch {
-	case r.foreign && wf.Status.Phase.Completed(), deleted && wf.Status.Settle == nil:
+	case r.origin == foreign && wf.Status.Phase.Completed(), deleted && wf.Status.Settle == nil:
 		return engine.Result{Done: true}, nil
 	case deleted:
 		// As under Argo, deleting a Workflow runs no exit handler.
 		terminated := *wf
 		terminated.Spec.Shutdown = workflow.ShutdownTerminate
 		return l.reconciler.Finalize(ctx, &terminated, save, owner)
-	case r.foreign:
-		return l.refuse(ctx, r)
+	case r.origin == foreign:
+		return l.refuse(ctx, r, "another controller began this run, and Settle cannot continue it: resubmit it")
+	case r.origin == memoized:
+		return l.inherit(ctx, r)
 	}
 	return l.reconciler.Reconcile(ctx, wf, save, owner)
 }
 
-// refuse ends an unfinished run of another controller. Beginning it anew would repeat its tasks.
-func (l *loop) refuse(ctx context.Context, r *run) (engine.Result, error) {
-	const message = "another controller began this run, and Settle cannot continue it: resubmit it"
+// refuse ends a run that cannot be continued. Beginning it anew would repeat its tasks.
+func (l *loop) refuse(ctx context.Context, r *run, message string) (engine.Result, error) {
 	wf, now := *r.workflow, workflow.At(time.Now())
 	status := &wf.Status
 	status.Phase, status.Message, status.FinishedAt = workflow.Error, message, now
@@ -163,7 +165,7 @@ func (l *loop) refuse(ctx context.Context, r *run) (engine.Result, error) {
 	if err := l.save(ctx, r, &wf); err != nil {
 		return engine.Result{}, err
 	}
-	r.foreign = false
+	r.origin = own
 	l.event(engine.KeyOf(&wf), corev1.EventTypeWarning, reasonFailed, message)
 	return engine.Result{RequeueAfter: soon}, nil
 }
@@ -189,6 +191,10 @@ func (l *loop) save(ctx context.Context, r *run, wf *workflow.Workflow) error {
 	if r.gone {
 		wf.ResourceVersion, r.workflow = "", wf
 		return nil
+	}
+	if wf.Labels[labelInstanceID] != l.workflows.instance() {
+		problem := field.Forbidden(field.NewPath("metadata", "labels").Key(labelInstanceID), "a run cannot hand itself to another controller")
+		return apierrors.NewInvalid(workflowKind.GroupKind(), wf.Name, field.ErrorList{problem})
 	}
 	wf.ResourceVersion = r.version
 	data, err := encode(wf, r.spec, &r.packer)

@@ -19,7 +19,7 @@ spec:
 
 const gate = "[{name: gate, template: gate}], "
 
-func loopOf(count string) string {
+func loopOf(count, parallelism string) string {
 	return `
 apiVersion: argoproj.io/v1alpha1
 kind: Workflow
@@ -27,7 +27,7 @@ spec:
   entrypoint: main
   schedulerName: settle-test
   templates:
-  - {name: main, parallelism: 500, steps: [[{name: item, template: work, withSequence: {count: "` + count + `"}}]]}
+  - {name: main, parallelism: ` + parallelism + `, steps: [[{name: item, template: work, withSequence: {count: "` + count + `"}}]]}
   - {name: work, container: {image: busybox, command: ["true"]}}
 `
 }
