@@ -42,12 +42,8 @@ func newUpgrader(c client.Client, config engine.Config) (*upgrader, error) {
 // register has a Database reconciled when it changes, and when one of its pods does.
 func (u *upgrader) register(mgr ctrl.Manager) error {
 	pods := source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
-		go func() {
-			err := u.runs.Watch(ctx, func(key engine.Key) { queue.Add(ctrl.Request{NamespacedName: types.NamespacedName(key)}) })
-			if err != nil && ctx.Err() == nil {
-				mgr.GetLogger().Error(err, "cannot watch pods, so they are polled")
-			}
-		}()
+		enqueue := func(key engine.Key) { queue.Add(ctrl.Request{NamespacedName: types.NamespacedName(key)}) }
+		go func() { _ = u.runs.Watch(ctx, enqueue) }() // Only a second Watch fails.
 		return nil
 	})
 	return ctrl.NewControllerManagedBy(mgr).For(&v1.Database{}).WatchesRawSource(pods).Complete(u)

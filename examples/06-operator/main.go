@@ -50,7 +50,7 @@ func run(ctx context.Context, namespace string) error {
 	if err != nil {
 		return err
 	}
-	if err := addUpgrader(mgr, engine.Config{}, namespace); err != nil {
+	if err := addUpgrader(mgr, engine.Config{Logger: slog.Default()}, namespace); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
