@@ -320,9 +320,9 @@ func (r *runner) stored(ctx context.Context) (*workflow.Workflow, error) {
 	return entry.Workflow, err
 }
 
-// patience spares a durable store the commit that says "Running" of a function that is quick.
+// patience spares the save that says "Running" of a function that is quick.
 func (r *runner) patience(n news) time.Duration {
-	if r.shift.engine.durable && n.ended == 0 && !n.external {
+	if n.ended == 0 && !n.external {
 		return 20 * time.Millisecond
 	}
 	return 0
