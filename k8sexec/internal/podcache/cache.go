@@ -22,6 +22,8 @@ const (
 	// retention is how long a state is kept without news. It bounds what is kept for runs that
 	// other processes drive.
 	retention = 10 * time.Minute
+	// dismissal is the same for a pod that is dismissed. It outlasts the answers that are on their way.
+	dismissal = time.Minute
 )
 
 // Cache holds pods' states by attempt. Its zero value is ready, and holds nothing until a watch
@@ -36,8 +38,13 @@ type Cache struct {
 type entry struct {
 	state *podstate.State
 	seen  time.Time
-	// dismissed marks a pod that is being purged, so that events still on their way cannot revive it.
+	// dismissed marks a pod that is going, so that events and answers still on their way cannot revive it.
 	dismissed bool
+}
+
+func (e entry) expired() bool {
+	age := time.Since(e.seen)
+	return age > retention || e.dismissed && age > dismissal
 }
 
 func (e entry) dismisses(state *podstate.State) bool {
@@ -64,11 +71,19 @@ func (c *Cache) Get(id podstate.Identity) (state *podstate.State, fresh bool) {
 // It returns the newer of the two.
 func (c *Cache) Put(state *podstate.State, asked time.Time) *podstate.State {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if e, ok := c.entries[state.Identity]; ok && !e.dismissed && !e.seen.Before(asked) && (e.state.Ended() || !state.Ended()) {
+	e := c.entries[state.Identity]
+	held := e.state != nil && !e.dismissed
+	newlyEnded := state.Ended() && !e.dismissed && (e.state == nil || !e.state.Ended())
+	if held && !e.seen.Before(asked) && !newlyEnded {
+		c.mu.Unlock()
 		return e.state
 	}
-	return c.store(state)
+	state = c.store(state)
+	c.mu.Unlock()
+	if newlyEnded { // The event, when it comes, will change nothing and so wake nobody.
+		c.Wake(state)
+	}
+	return state
 }
 
 // store keeps an ended pod's first outcome: its later deletion does not change that.
@@ -109,7 +124,7 @@ func (c *Cache) event(state *podstate.State) {
 	c.mu.Lock()
 	old, known := c.entries[state.Identity]
 	if (!known || old.dismisses(state)) && state.Deleting { // It was released, most likely.
-		delete(c.entries, state.Identity)
+		c.entries[state.Identity] = entry{state: state, seen: time.Now(), dismissed: true}
 		c.mu.Unlock()
 		c.Wake(state)
 		return
@@ -131,13 +146,13 @@ func (c *Cache) Wake(state *podstate.State) {
 	}
 }
 
-// dropOlder drops the states that match and have had no news since that time, and returns them.
-func (c *Cache) dropOlder(limit time.Time, match func(*podstate.State) bool) []*podstate.State {
+// drop drops the entries that match, and returns their states.
+func (c *Cache) drop(match func(entry) bool) []*podstate.State {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var dropped []*podstate.State
 	for id, e := range c.entries {
-		if e.seen.Before(limit) && match(e.state) {
+		if match(e) {
 			delete(c.entries, id)
 			dropped = append(dropped, e.state)
 		}

@@ -75,6 +75,19 @@ func TestASlowAnswerDoesNotReplaceNews(t *testing.T) {
 	})
 }
 
+func TestASlowAnswerDoesNotReviveADeletedPod(t *testing.T) {
+	watched(t, func(t *testing.T, c *Cache, _ *int) {
+		asked := time.Now()
+		c.event(running.Vanished())
+		c.Put(running, asked)
+		assertHolds(t, c, nil, false)
+
+		time.Sleep(2 * dismissal)
+		c.drop(entry.expired)
+		assert.Empty(t, c.entries)
+	})
+}
+
 func TestTheFirstOutcomeStandsAndOnlyChangesWake(t *testing.T) {
 	watched(t, func(t *testing.T, c *Cache, wakes *int) {
 		for _, state := range []*podstate.State{running, running, succeeded, running, running.Vanished()} {
@@ -82,6 +95,15 @@ func TestTheFirstOutcomeStandsAndOnlyChangesWake(t *testing.T) {
 		}
 		assertHolds(t, c, succeeded.Vanished(), true)
 		assert.Equal(t, 2, *wakes)
+	})
+}
+
+func TestAnEndWakesOnceAlthoughARequestSawItFirst(t *testing.T) {
+	watched(t, func(t *testing.T, c *Cache, wakes *int) {
+		c.Put(succeeded, time.Now())
+		c.event(succeeded)
+		c.Put(succeeded, time.Now())
+		assert.Equal(t, 1, *wakes)
 	})
 }
 
@@ -102,10 +124,9 @@ func TestADismissedPodDoesNotHideItsSuccessor(t *testing.T) {
 func TestAListDropsTheUnfinishedPodsThatItLacks(t *testing.T) {
 	for held, left := range map[*podstate.State]*podstate.State{running: nil, succeeded: succeeded} {
 		watched(t, func(t *testing.T, c *Cache, wakes *int) {
-			c.event(held)
-			time.Sleep(time.Second)
+			c.Put(held, time.Now())
 			*wakes = 0
-			assert.NoError(t, (&sink{cache: c, listed: time.Now()}).Replace(nil, ""))
+			assert.NoError(t, (&sink{cache: c}).Replace(nil, ""))
 			assertHolds(t, c, left, left != nil)
 			assert.Equal(t, left == nil, *wakes == 1)
 		})

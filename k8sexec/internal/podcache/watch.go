@@ -38,22 +38,18 @@ func (c *Cache) Watch(ctx context.Context, source Source, wake func(engine.Chang
 	defer janitor.Wait()
 	ctx, cancel := context.WithCancel(logr.NewContext(ctx, logr.Discard()))
 	defer cancel()
-	janitor.Go(func() {
-		wait.UntilWithContext(ctx, func(context.Context) {
-			c.dropOlder(time.Now().Add(-retention), func(*podstate.State) bool { return true })
-		}, retention)
-	})
+	janitor.Go(func() { wait.UntilWithContext(ctx, func(context.Context) { c.drop(entry.expired) }, dismissal) })
 
 	sink := &sink{cache: c, bounds: source.Bounds}
 	reflector := cache.NewReflectorWithOptions(source.listWatch(), &corev1.Pod{}, sink, cache.ReflectorOptions{Name: "settle"})
 	const firstPause, lastPause = 500 * time.Millisecond, 30 * time.Second
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
-		sink.listed = time.Now()
+		begun := time.Now()
 		err := apierror.Classify(reflector.ListAndWatchWithContext(ctx), "list and watch", "pods")
 		if err != nil && !apierror.Transient(err) {
 			return err
 		}
-		if time.Since(sink.listed) > lastPause {
+		if time.Since(begun) > lastPause {
 			pause = firstPause
 		}
 		select {
@@ -99,8 +95,6 @@ func (s Source) listWatch() cache.ListerWatcher {
 type sink struct {
 	cache  *Cache
 	bounds podstate.Bounds
-	// listed is when the latest list was asked for.
-	listed time.Time
 }
 
 // digest stands for a pod while the reflector gathers a streamed list.
@@ -147,12 +141,18 @@ func (s *sink) Delete(object any) error {
 	return nil
 }
 
-// Replace takes in a list. What the list lacks may be gone, which a live read will tell.
+// Replace takes in a list. What the list lacks may be gone, even if it was made while the list was
+// on its way, and no event would say so. A live read will.
 func (s *sink) Replace(objects []any, _ string) error {
+	listed := make(map[podstate.Identity]bool, len(objects))
 	for _, object := range objects {
-		_ = s.Update(object)
+		if state := s.read(object); state != nil {
+			listed[state.Identity] = true
+			s.cache.event(state)
+		}
 	}
-	for _, state := range s.cache.dropOlder(s.listed, func(state *podstate.State) bool { return !state.Ended() }) {
+	missing := func(e entry) bool { return !listed[e.state.Identity] && !e.state.Ended() && !e.dismissed }
+	for _, state := range s.cache.drop(missing) {
 		s.cache.Wake(state)
 	}
 	return nil
