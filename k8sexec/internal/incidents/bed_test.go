@@ -73,8 +73,12 @@ type bed struct {
 // eachKind runs a test with Pods and with Jobs.
 func eachKind(t *testing.T, test func(*testing.T, k8sexec.Config)) {
 	t.Helper()
-	t.Run("Pods", func(t *testing.T) { test(t, k8sexec.Config{}) })
-	t.Run("Jobs", func(t *testing.T) { test(t, k8sexec.Config{Jobs: true}) })
+	for kind, config := range map[string]k8sexec.Config{"Pods": {}, "Jobs": {Jobs: true}} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			test(t, config)
+		})
+	}
 }
 
 // onFake runs a scenario in virtual time.

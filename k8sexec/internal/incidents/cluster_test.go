@@ -269,7 +269,9 @@ func TestIncidentExitHookLosesItsPodOnCluster(t *testing.T) {
 func TestIncidentStatusConflictOnCluster(t *testing.T) {
 	t.Parallel()
 	eachKind(t, func(t *testing.T, config k8sexec.Config) {
-		b, _ := onServer(t, config)
-		b.statusWritesConflict()
+		t.Run("Reconciler", func(t *testing.T) {
+			b, _ := onServer(t, config)
+			b.statusWritesConflict()
+		})
 	})
 }
