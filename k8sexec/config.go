@@ -27,15 +27,16 @@ type Config struct {
 	// ServiceAccounts, if not nil, lists the only accounts that a task may run as. One that names
 	// none runs as "default".
 	ServiceAccounts []string
-	// Amend may change each finished pod before it is created, or refuse it with an error. It may
-	// be called again for the same attempt. The pod's name and Settle's labels are written after it.
+	// Amend may change each pod, helpers included, before it is created, or refuse it with an error.
+	// An [*engine.WaitError] means "not now". It is called concurrently, and may be called again for
+	// the same attempt. The pod's name and Settle's labels are written after it.
 	Amend func(ctx context.Context, attempt *engine.Attempt, pod *corev1.Pod) error
 
 	// Jobs creates each pod through a batch/v1 Job. Do not change it while runs are in flight.
 	Jobs bool
 	// Resources runs resource templates, which are refused without it. See [NewResources].
 	Resources engine.Executor
-	// Timeouts bound the waits for a pod that does not start.
+	// Timeouts bound the waits for a pod that does not start, or whose node is lost.
 	Timeouts Timeouts
 
 	// Entrypoints gives the entrypoint of images, by their names as templates spell them. To collect
@@ -84,7 +85,8 @@ type ArtifactRepository struct {
 	ArchiveLogs bool
 }
 
-// Timeouts say how long a pod may stay in a state before its attempt fails. Zero means the default.
+// Timeouts say how long a pod may stay in a state before its attempt fails. Zero means the default,
+// and a negative one is refused.
 type Timeouts struct {
 	// Schedule is the wait for a node. It is also the wait for a Job to create its pod, which starts
 	// again whenever another Job gets one. The default is an hour.

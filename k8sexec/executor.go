@@ -4,6 +4,13 @@
 // without outputs is a pod with one container, and costs one write to the API server.
 // [Config.Rules] lists what the engine itself must be allowed to do.
 //
+// Give the result of [New] to an engine, as its Executor. Workflows that use more than pods need more:
+//   - [NewResources] runs resource templates.
+//   - [NewSource] reads WorkflowTemplates and ConfigMaps from the cluster.
+//   - [NewRecords] keeps locks and memoized results in the cluster, for an [engine.Reconciler].
+//
+// Package [github.com/settle/settle/k8sexec/fake] simulates a cluster for tests.
+//
 // A clientset with default settings sends 5 requests a second, and so starts at most that many
 // pods. Raise QPS and Burst in its rest.Config.
 package k8sexec
@@ -59,7 +66,7 @@ func New(client kubernetes.Interface, config Config) *Executor {
 	return &Executor{client: client, config: config, bounds: config.Timeouts.bounds(), queues: jobQueues{movedAt: map[string]time.Time{}}}
 }
 
-// Namespace is [Config.Namespace].
+// Namespace returns [Config.Namespace], which an engine takes for its default.
 func (e *Executor) Namespace() string { return e.config.Namespace }
 
 // Check says why the template could never run with this configuration.
