@@ -3,6 +3,7 @@ package k8sexec
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -42,6 +43,9 @@ func (r records) Get(ctx context.Context, key engine.Key) (engine.Record, error)
 	stored, err := r.client.CoreV1().ConfigMaps(key.Namespace).Get(ctx, recordName(key), metav1.GetOptions{})
 	if err != nil {
 		return engine.Record{}, lookupError(err, "configmaps")
+	}
+	if stored.ResourceVersion == "" { // Every write would look like a conflict, for ever.
+		return engine.Record{}, errors.New("records need resource versions, which client-go's fake clientset lacks: use k8sexec/fake")
 	}
 	return engine.Record{Value: stored.BinaryData[recordValue], Version: stored.ResourceVersion}, nil
 }
