@@ -179,7 +179,7 @@ func TestAdoption(t *testing.T) {
 	h.start("task")
 
 	stranger, retried := *h.run, *h.run
-	stranger.ID, retried.Generation = "id-2", 1
+	stranger.ID, stranger.Store, retried.Generation = "id-2", "another", 1
 	other := podAttempt(t, &stranger, "task", `container: {image: i}`)
 	assert.ErrorContains(t, h.Start(t.Context(), other), "pod run-task exists and is not this run's")
 	assert.Equal(t, taskresult.Absent, observeOne(t, h, other).Stage)
@@ -194,20 +194,22 @@ func TestAdoption(t *testing.T) {
 	assert.ErrorContains(t, h.Start(t.Context(), first), "is not this run's", "an earlier generation never deletes a later one")
 }
 
-func TestNextRunOfTheSameOwnerReplacesWhatTheLastOneLeft(t *testing.T) {
-	h := newByHand(t, `volumeClaimTemplates: [{metadata: {name: work}}]`)
-	h.run.Owner = &metav1.OwnerReference{UID: "owner"}
-	h.start("task")
-	next, stranger := *h.run, *h.run
-	next.ID = "id-2"
-	stranger.ID, stranger.Owner = "id-3", &metav1.OwnerReference{UID: "another"}
-	assert.ErrorContains(t, h.Start(t.Context(), podAttempt(t, &stranger, "task", `container: {image: i}`)), "is not this run's")
+func TestNextRunOfTheSameOwnerOrStoreReplacesWhatTheLastOneLeft(t *testing.T) {
+	for _, last := range []engine.Run{{Owner: &metav1.OwnerReference{UID: "owner"}}, {Store: "store"}} {
+		h := newByHand(t, `volumeClaimTemplates: [{metadata: {name: work}}]`)
+		h.run.Owner, h.run.Store = last.Owner, last.Store
+		h.start("task")
+		next, stranger := *h.run, *h.run
+		next.ID = "id-2"
+		stranger.ID, stranger.Owner, stranger.Store = "id-3", &metav1.OwnerReference{UID: "another"}, ""
+		assert.ErrorContains(t, h.Start(t.Context(), podAttempt(t, &stranger, "task", `container: {image: i}`)), "is not this run's")
 
-	attempt := podAttempt(t, &next, "task", `container: {image: i}`)
-	assert.ErrorContains(t, h.Start(t.Context(), attempt), "an earlier persistentvolumeclaim named run-work is being deleted")
-	assert.ErrorContains(t, h.Start(t.Context(), attempt), "an earlier pod named run-task is being deleted")
-	require.NoError(t, h.Start(t.Context(), attempt))
-	assert.Equal(t, taskresult.Pending, observeOne(t, h, attempt).Stage)
+		attempt := podAttempt(t, &next, "task", `container: {image: i}`)
+		assert.ErrorContains(t, h.Start(t.Context(), attempt), "an earlier persistentvolumeclaim named run-work is being deleted")
+		assert.ErrorContains(t, h.Start(t.Context(), attempt), "an earlier pod named run-task is being deleted")
+		require.NoError(t, h.Start(t.Context(), attempt))
+		assert.Equal(t, taskresult.Pending, observeOne(t, h, attempt).Stage)
+	}
 }
 
 func TestNamespaceIsBinding(t *testing.T) {
@@ -330,7 +332,7 @@ func TestClaimsOfAFailedRunStayUntilItIsPurged(t *testing.T) {
 	require.NoError(t, h.Release(t.Context(), engine.Release{Run: h.run, Phase: workflow.Failed}))
 
 	stranger := *h.run
-	stranger.ID = "id-2"
+	stranger.ID, stranger.Store = "id-2", "another"
 	assert.ErrorContains(t, h.Start(t.Context(), podAttempt(t, &stranger, "a", `container: {image: i}`)), "persistentvolumeclaim run-work exists and is not this run's")
 
 	runs, err := h.Runs(t.Context(), h.run.Store)

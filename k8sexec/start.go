@@ -109,11 +109,13 @@ func (e *Executor) adopt(ctx context.Context, attempt *engine.Attempt, refusal e
 	return errLeaving(e.kind(), occupant.GetName())
 }
 
-// fromPredecessor reports whether an earlier run of the same owner made the object.
+// fromPredecessor reports whether an earlier run of the same name made the object. Neither a store
+// nor an owner has two live runs of one name.
 func fromPredecessor(object metav1.Object, run *engine.Run) bool {
 	other := podinfo.RunOf(object)
-	return other.ID != "" && other.ID != run.ID && other.Name == run.Name && run.Owner != nil &&
-		slices.ContainsFunc(object.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return o.UID == run.Owner.UID })
+	sameStore := run.Store != "" && other.Store == run.Store
+	sameOwner := run.Owner != nil && slices.ContainsFunc(object.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return o.UID == run.Owner.UID })
+	return other.ID != "" && other.ID != run.ID && other.Name == run.Name && (sameStore || sameOwner)
 }
 
 func errForeign(kind, name string) error {
