@@ -28,7 +28,7 @@ func valueOf(from workflow.ValueFrom, object map[string]any) (string, error) {
 }
 
 func TestOutputs(t *testing.T) {
-	object := map[string]any{"n": int64(1 << 60), "file": " text\n", "items": []any{"a", map[string]any{"b": "<c>"}}}
+	object := map[string]any{"n": int64(1 << 60), "file": "\ttext\n", "items": []any{"a", map[string]any{"b": "<c>"}}}
 	// In virtual time a busy machine does not run a filter into its timeout.
 	synctest.Test(t, func(t *testing.T) {
 		for want, from := range map[string]workflow.ValueFrom{
@@ -36,7 +36,7 @@ func TestOutputs(t *testing.T) {
 			"1152921504606846977": {JQFilter: ".n + 1"},
 			"{}":                  {JQFilter: "env"},
 			"text":                {JQFilter: ".file"},
-			" text\n":             {JSONPath: "{.file}"},
+			"\ttext\n":            {JSONPath: "{.file}"},
 			"a":                   {JSONPath: "{.items[0]}"},
 			"<c>":                 {JSONPath: "{..b}"},
 			"[],[<c>],":           {JSONPath: "{range .items[*]}[{.b}],{end}"},
