@@ -94,6 +94,19 @@ func TestEditMidRunWaitsItsTurn(t *testing.T) {
 	})
 }
 
+func TestDeletionRollsBackAfterAnEarlierRollback(t *testing.T) {
+	withBench(t, func(b *bench) {
+		b.cluster.On(fake.Task("verify"), fake.Outcome{ExitCode: 1})
+		b.run(10 * time.Minute)
+		b.db.Spec.Version = "3"
+		require.NoError(b, b.client.Update(b.Context(), b.db))
+		b.run(2 * time.Minute)
+		require.NoError(b, b.client.Delete(b.Context(), b.db))
+		b.run(10 * time.Minute)
+		assert.Equal(b, []int{2, 2, 1, 2}, b.pods())
+	})
+}
+
 func TestDeletionMidRunRollsBack(t *testing.T) {
 	withBench(t, func(b *bench) {
 		b.run(90 * time.Second)
