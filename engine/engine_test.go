@@ -121,6 +121,8 @@ func TestSubmit(t *testing.T) {
 	require.NoError(t, err)
 	assert.Regexp(t, `^job-\w{5}$`, generated.Name)
 
+	assert.ErrorContains(t, eng.Validate(ctx, wf, engine.WithParameter("p", "\xff")), `"p" is not UTF-8`)
+
 	wf.Name = "Not a name"
 	assert.ErrorAs(t, eng.Validate(ctx, wf), new(*workflow.ValidationError))
 

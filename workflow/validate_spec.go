@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 func (v *validator) checkAnnotations(annotations map[string]string, at place) {
@@ -77,6 +78,9 @@ func (v *validator) checkSpecArguments() {
 	for i, p := range v.spec.Arguments.Parameters {
 		if needValues && p.Value == nil && p.ValueFrom != nil && p.ValueFrom.Supplied != nil {
 			v.errorf(at.key("parameters").index(i), "the parameter %s needs a value", quote(p.Name))
+		}
+		if p.Value != nil && !utf8.ValidString(*p.Value) {
+			v.errorf(at.key("parameters").index(i), "the parameter %s is not UTF-8, so it could not be stored", quote(p.Name))
 		}
 	}
 }
