@@ -45,8 +45,8 @@ type Run struct {
 	ID string
 	// Generation grows with each retry of the whole run.
 	Generation int
-	// Store identifies the store that keeps the run, as a valid label value, for [Sweeper]. It is
-	// empty under a [Reconciler].
+	// Store identifies what keeps the run, as a valid label value: the store, for [Sweeper], or under
+	// a [Reconciler] the UID of the object.
 	Store string
 	// Owner, if not nil, should own what is created for the run.
 	Owner *metav1.OwnerReference
