@@ -16,7 +16,7 @@ import (
 const everyScope = `
 entrypoint: main
 onExit: echo
-workflowMetadata: {labels: {x: y}}
+workflowMetadata: {labels: {x: z}}
 arguments: {parameters: [{name: text, value: "{{workflow.name}}"}]}
 podSpecPatch: '{"hostname": "{{inputs.parameters.text}}"}'
 templateDefaults: {timeout: 1m, parallelism: 2}
