@@ -79,6 +79,13 @@ func TestExpressions(t *testing.T) {
 		`sprig.regexReplaceAll('a+', 'baab', '-')`:    "b-b",
 		`sprig.merge({}, {v: sprig.semver('1.2.3')})`: `{"v":"1.2.3"}`,
 		`let a = {}; sprig.merge(a, {x: a}, {x: a})`:  `{"x":{}}`,
+
+		`sprig.set(workflow.parameters, 'b', workflow.parameters.colour).b + workflow.labels['example.com/a']`: "redb",
+
+		// Sprig leaves these to two other modules, whose older versions answer 0 and false.
+		`sprig.add('1.5', 1)`:                                "2",
+		`sprig.int64(duration('1ms'))`:                       "1000000",
+		`sprig.semverCompare('>=1.2.0-0 <3', 'v2.0.0-rc.1')`: "true",
 	} {
 		got, err := render("{{="+source+" }}", sample, Plain)
 		assert.NoError(t, err, source)
@@ -138,6 +145,8 @@ func TestExpressionErrors(t *testing.T) {
 		`sprig.expandenv('$A')`:    "sprig.expandenv is not available",
 		`sprig.getHostByName('a')`: "is not available",
 		`sprig.genPrivateKey('a')`: "is not available",
+
+		`sprig.unset(workflow.parameters, 'colour'); workflow.parameters.colour`: "sprig.unset changes workflow.parameters",
 	} {
 		_, err := ParseExpr(source)
 		assert.ErrorContains(t, err, want, source)
@@ -157,6 +166,7 @@ func TestExpressionErrors(t *testing.T) {
 		`retries > 1`:                         "invalid operation: string > int",
 		`sprig.trim()`:                        "sprig.trim: got 0 arguments, want 1",
 		`sprig.repeat('a', 'b')`:              `argument 1 is the string "a", want int`,
+		`sprig.trunc(2.5, 'abc')`:             "want int",
 		`sprig.fail('no')`:                    "sprig.fail: no",
 		`sprig.div(1, 0)`:                     "divide by zero",
 		`jsonpath('{', '$.a')`:                "is not JSON",

@@ -97,13 +97,18 @@ func arguments(f reflect.Type, args []any) ([]reflect.Value, error) {
 			in[i] = reflect.Zero(want)
 		case v.Type().AssignableTo(want):
 			in[i] = v
-		case isNumber(v) && isNumber(reflect.Zero(want)):
+		case convertsExactly(v, want):
 			in[i] = v.Convert(want)
 		default:
 			return nil, fmt.Errorf("argument %d is %s, want %s", i+1, describe(arg), want)
 		}
 	}
 	return in, nil
+}
+
+// convertsExactly lets the 2.0 of JSON pass for an integer, but not 2.5.
+func convertsExactly(v reflect.Value, to reflect.Type) bool {
+	return isNumber(v) && isNumber(reflect.Zero(to)) && v.Convert(to).Convert(v.Type()).Equal(v)
 }
 
 func isNumber(v reflect.Value) bool { return v.CanInt() || v.CanUint() || v.CanFloat() }

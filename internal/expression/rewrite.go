@@ -67,6 +67,9 @@ func rewrite(tree *parser.Tree, config *conf.Config) (findings, error) {
 	}
 	ast.Walk(root, visitor(r.survey))
 	ast.Walk(root, visitor(r.bind))
+	if r.changes {
+		ast.Walk(root, visitor(r.checkChange))
+	}
 	if r.err != nil {
 		return findings{}, r.err
 	}
@@ -174,6 +177,26 @@ func (r *rewriter) checkComparison(left, right ast.Node) error {
 		return fmt.Errorf("%s is text, and so never equals %[2]s: compare it with '%[2]s', or convert it with asInt", v.name, right)
 	}
 	return nil
+}
+
+// checkChange refuses a call such as sprig.set(workflow.parameters, …) if that variable is also read outside
+// the call. Argo would see the change there, whereas each of our reads makes a new map.
+func (r *rewriter) checkChange(node *ast.Node) {
+	n, ok := (*node).(*ast.CallNode)
+	if !ok || len(n.Arguments) == 0 || r.reads[n.Arguments[0]] == nil || !slices.Contains(changesArguments, n.Callee.String()) {
+		return
+	}
+	changed, inside := r.reads[n.Arguments[0]], map[*variable]bool{}
+	ast.Walk(node, visitor(func(part *ast.Node) { inside[r.reads[*part]] = true }))
+	if slices.ContainsFunc(r.order, func(v *variable) bool { return !inside[v] && v.overlaps(changed) }) {
+		r.err = cmp.Or(r.err, fmt.Errorf("%s changes %s, which is read elsewhere too: change a sprig.deepCopy of it", n.Callee, changed.name))
+	}
+}
+
+// overlaps reports whether one of the two variables holds the other.
+func (v *variable) overlaps(other *variable) bool {
+	common := min(len(v.keys), len(other.keys))
+	return slices.Equal(v.keys[:common], other.keys[:common])
 }
 
 func (v *variable) extend(read *ast.CallNode, member *ast.MemberNode) {
