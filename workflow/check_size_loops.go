@@ -2,13 +2,13 @@ package workflow
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/settle/settle/internal/expression"
 	"github.com/settle/settle/internal/limit"
 )
 
@@ -19,21 +19,30 @@ type writtenValues struct {
 	inputs []Parameter
 }
 
-var parameterTag = regexp.MustCompile(`^\s*\{\{\s*(workflow|inputs)\.parameters\.([-\w]+)\s*\}\}\s*$`)
+// loneParameter splits a text that is just the tag of a parameter, such as {{inputs.parameters.n}}.
+func loneParameter(text string) (owner, name string, ok bool) {
+	parsed, err := expression.ParseText(strings.TrimSpace(text))
+	if err != nil {
+		return "", "", false
+	}
+	variable, _ := parsed.Lone()
+	owner, name, _ = strings.Cut(variable, ".parameters.")
+	return owner, name, owner == "workflow" || owner == "inputs"
+}
 
 // valueOf returns the value of a parameter if the text is just its tag, and otherwise the text.
 func (v writtenValues) valueOf(text string) string {
-	match := parameterTag.FindStringSubmatch(text)
-	if match == nil {
+	owner, name, ok := loneParameter(text)
+	if !ok {
 		return text
 	}
 	var given, own *string
-	argument := v.arguments.Parameter(match[2])
+	argument := v.arguments.Parameter(name)
 	if argument != nil {
 		given = argument.Value
 	}
-	if match[1] == "inputs" {
-		i := slices.IndexFunc(v.inputs, func(p Parameter) bool { return p.Name == match[2] })
+	if owner == "inputs" {
+		i := slices.IndexFunc(v.inputs, func(p Parameter) bool { return p.Name == name })
 		if i < 0 {
 			return text
 		}
