@@ -10,7 +10,12 @@ import (
 // attempts that a retry kept give the same results as before.
 func (r *run) compareWithInterpreter() {
 	want := predict(r.plan, premises{r.seed, r.current.revision, r.givenResults(), r.current.keptWhole})
-	if want.unsure || slices.ContainsFunc(want.globals.reads, func(read globalRead) bool { return r.hasRacyWriter(want, read.name) }) {
+	racyRead := func(read globalRead) bool { return r.hasRacyWriter(want, read.name) }
+	if !want.globals.readsAreCertain(want.isRacy) || slices.ContainsFunc(want.globals.reads, racyRead) {
+		r.current.noteRace()
+		return
+	}
+	if want.unsure {
 		return
 	}
 	r.current.prediction = want

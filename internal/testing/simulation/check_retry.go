@@ -15,6 +15,8 @@ type finishedAttempt struct {
 	command string
 	// interrupted says that it was stopped through no fault of its own.
 	interrupted bool
+	// raced says that it was launched in a generation in which timing decided the value of a global output.
+	raced bool
 }
 
 // isKept reports whether a retry kept the attempt of that name, if the run has one. The cluster
@@ -41,8 +43,16 @@ func (r *run) recordEnding() {
 		case r.isKept(node.Name) && r.previous.attempts[node.Name].result == resultOf(node):
 			g.attempts[node.Name] = r.previous.attempts[node.Name]
 		default:
-			g.attempts[node.Name] = finishedAttempt{resultOf(node), g.launched[node.Name], r.wasInterrupted(node)}
+			g.attempts[node.Name] = finishedAttempt{result: resultOf(node), command: g.launched[node.Name], interrupted: r.wasInterrupted(node)}
 		}
+	}
+}
+
+// noteRace marks the attempts that this generation launched. A later one may have no race, and keep them.
+func (g *generation) noteRace() {
+	for name, attempt := range g.attempts {
+		attempt.raced = attempt.raced || g.hasLaunched(name)
+		g.attempts[name] = attempt
 	}
 }
 
@@ -103,7 +113,7 @@ func (c retryCheck) whyItMustRerun(o *outcome, before finishedAttempt) string {
 		return "it had been stopped from outside"
 	case c.failures.mustRerun[o.name] != "":
 		return c.failures.mustRerun[o.name]
-	case before.command != "" && correctable.ReplaceAllString(before.command, "") != correctable.ReplaceAllString(o.command, ""):
+	case before.command != "" && !before.raced && correctable.ReplaceAllString(before.command, "") != correctable.ReplaceAllString(o.command, ""):
 		return "it was given " + before.command + ", and a fresh run gives it " + o.command
 	case c.isAskedFor(o):
 		return "the retry starts from " + c.run.current.from

@@ -40,6 +40,8 @@ type pod struct {
 	// gone says that it was removed. If the engine did not do that, it was deleted by someone else,
 	// or interrupted, in which case it may run again.
 	gone, deleted, interrupted bool
+	// repeats says that an earlier pod of the attempt was interrupted.
+	repeats bool
 }
 
 func newPod(a *engine.Attempt, t *template, key attemptKey, now time.Time) *pod {
