@@ -57,9 +57,16 @@ type committer struct {
 	alone    func(context.Context, *write) (int64, error)
 	together func(context.Context, []*write) ([]int64, error)
 
-	mu      sync.Mutex
-	busy    bool
+	mu sync.Mutex
+	// turn stands for the commit that the waiting writes wait for. It is nil while the committer is idle.
+	turn    *turn
 	waiting []*write
+}
+
+type turn struct {
+	// overdue ends the turn after groupPatience. It is set only once a write waits, because a timer
+	// is a noticeable part of a small save.
+	overdue *time.Timer
 }
 
 func (c *committer) commit(ctx context.Context, w *write) (int64, error) {
@@ -67,9 +74,8 @@ func (c *committer) commit(ctx context.Context, w *write) (int64, error) {
 		return c.alone(ctx, w)
 	}
 	w.ctx = ctx
-	if !c.enqueueIfBusy(w) {
-		endTurn := c.beginTurn()
-		defer endTurn()
+	if own := c.beginOrEnqueue(w); own != nil {
+		defer c.endTurn(own)
 		return c.alone(ctx, w)
 	}
 	select {
@@ -83,37 +89,47 @@ func (c *committer) commit(ctx context.Context, w *write) (int64, error) {
 	}
 }
 
-// enqueueIfBusy reports false if it is the caller's turn.
-func (c *committer) enqueueIfBusy(w *write) bool {
+// beginOrEnqueue returns the caller's turn, or nil if the write waits for another's.
+func (c *committer) beginOrEnqueue(w *write) *turn {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.busy {
-		c.busy = true
-		return false
+	if c.turn == nil {
+		c.turn = &turn{}
+		return c.turn
 	}
 	w.done = make(chan outcome, 1)
 	c.waiting = append(c.waiting, w)
-	return true
+	c.limitTurn()
+	return nil
 }
 
-// beginTurn returns the function that lets the next group go. That also happens after groupPatience.
-func (c *committer) beginTurn() (end func()) {
-	next := sync.OnceFunc(func() {
-		if group := c.takeGroup(); len(group) > 0 {
-			go c.commitGroup(group)
-		}
-	})
-	timer := time.AfterFunc(groupPatience, next)
-	return func() {
-		timer.Stop()
-		next()
+// limitTurn needs the caller to hold the lock.
+func (c *committer) limitTurn() {
+	if t := c.turn; t.overdue == nil && len(c.waiting) > 0 {
+		t.overdue = time.AfterFunc(groupPatience, func() { c.endTurn(t) })
 	}
 }
 
-// takeGroup returns the next writes, in their order. If there are none, the committer becomes idle.
-func (c *committer) takeGroup() (group []*write) {
+// endTurn lets the next group go, unless the turn is over already.
+func (c *committer) endTurn(t *turn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.turn != t {
+		return
+	}
+	if t.overdue != nil {
+		t.overdue.Stop()
+	}
+	c.turn = nil
+	if group := c.takeGroup(); len(group) > 0 {
+		c.turn = &turn{}
+		c.limitTurn()
+		go c.commitGroup(group, c.turn)
+	}
+}
+
+// takeGroup returns the next writes, in their order. The caller holds the lock.
+func (c *committer) takeGroup() (group []*write) {
 	taken := make(map[engine.Key]bool, min(len(c.waiting), groupWrites))
 	for len(c.waiting) > 0 && len(group) < groupWrites {
 		w := c.waiting[0]
@@ -128,13 +144,11 @@ func (c *committer) takeGroup() (group []*write) {
 			group = append(group, w)
 		}
 	}
-	c.busy = len(group) > 0
 	return group
 }
 
-func (c *committer) commitGroup(group []*write) {
-	endTurn := c.beginTurn()
-	defer endTurn()
+func (c *committer) commitGroup(group []*write, own *turn) {
+	defer c.endTurn(own)
 	ctx, cancel := whileAnyWaits(group)
 	defer cancel()
 	versions, err := c.writeGroup(ctx, group)
