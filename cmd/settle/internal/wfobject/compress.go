@@ -41,16 +41,16 @@ func (s jsonSize) check() error {
 	return nil
 }
 
-// appendGzip adds a whole gzip stream to compressed.
-func appendGzip(compressed, text []byte) []byte {
-	buffer := bytes.NewBuffer(compressed)
+// gzipped returns a whole gzip stream, with no room to spare, since it may be kept for long.
+func gzipped(text []byte) []byte {
+	var buffer bytes.Buffer
 	writer := compressors.Get().(*gzip.Writer)
 	defer compressors.Put(writer)
-	writer.Reset(buffer)
+	writer.Reset(&buffer)
 	// A buffer takes every write.
 	_, _ = writer.Write(text)
 	_ = writer.Close()
-	return buffer.Bytes()
+	return bytes.Clone(buffer.Bytes())
 }
 
 func decompressNodes(compressed []byte) (map[string]*workflow.Node, error) {

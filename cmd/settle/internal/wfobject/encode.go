@@ -61,10 +61,9 @@ func encodeStatus(wf *workflow.Workflow, terms Terms, room int, p *packer) ([]by
 	status.StoredSpec = withoutIdlePodGC(status.StoredSpec)
 	plainLimit := maxPlainUnfinished
 	if status.Phase.Completed() {
-		*p = packer{}
 		plainLimit = maxPlainFinished
 	}
-	if len(wf.Status.Nodes)*minNodeBytes <= plainLimit && len(p.blocks) == 0 {
+	if len(wf.Status.Nodes)*minNodeBytes <= plainLimit && (len(p.blocks) == 0 || status.Phase.Completed()) {
 		rest, err := encodeWithoutNodes(&status, terms.Repository)
 		if err != nil || len(wf.Status.Nodes) == 0 {
 			return rest, err
@@ -80,7 +79,8 @@ func encodeStatus(wf *workflow.Workflow, terms Terms, room int, p *packer) ([]by
 		return nil, err
 	}
 	compressed, err := p.pack(wf.Status.Nodes)
-	quoted := append(base64.StdEncoding.AppendEncode([]byte{'"'}, compressed), '"')
+	quoted := append(make([]byte, 0, base64.StdEncoding.EncodedLen(len(compressed))+len(`""`)), '"')
+	quoted = append(base64.StdEncoding.AppendEncode(quoted, compressed), '"')
 	return withField(rest, "compressedNodes", quoted), err
 }
 

@@ -5,6 +5,7 @@ package wfobject
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -108,8 +109,7 @@ func (d *Document) Encode(wf *workflow.Workflow) ([]byte, error) {
 // withField adds a field to a JSON object that is not empty. Unlike a json.RawMessage, it does not
 // scan the value again, which for a large status costs as much as encoding it.
 func withField(object []byte, name string, value []byte) []byte {
-	object = append(object[:len(object)-1], `,"`+name+`":`...)
-	return append(append(object, value...), '}')
+	return slices.Concat(object[:len(object)-1], []byte(`,"`+name+`":`), value, []byte("}"))
 }
 
 // FromUnstructured is [Decode] for an object of the dynamic client.

@@ -42,19 +42,19 @@ func (p *packer) pack(nodes map[string]*workflow.Node) ([]byte, error) {
 		return nil, err
 	}
 	total := sizeOf(first)
-	compressed := appendGzip(nil, first[:len(first)-1])
+	streams := [][]byte{gzipped(first[:len(first)-1])}
 	for _, b := range p.blocks {
 		total = total.plus(b.size)
-		compressed = append(compressed, b.compressed...)
+		streams = append(streams, b.compressed)
 	}
-	return appendGzip(compressed, []byte("}")), total.check()
+	return slices.Concat(append(streams, gzipped([]byte("}")))...), total.check()
 }
 
 // keep reports whether the block's nodes are still as it has them. If not, it unseals them.
 func (p *packer) keep(b *block, nodes map[string]*workflow.Node) bool {
 	for i, id := range b.ids {
 		now := nodes[id]
-		if !reflect.DeepEqual(now, b.nodes[i]) {
+		if now != b.nodes[i] && !reflect.DeepEqual(now, b.nodes[i]) {
 			for _, id := range b.ids {
 				delete(p.sealed, id)
 			}
@@ -106,7 +106,7 @@ func (p *packer) addBlock(ids []string, nodes map[string]*workflow.Node) error {
 	text[0] = ','
 	text = text[:len(text)-1]
 	b.size = sizeOf(text)
-	b.compressed = appendGzip(nil, text)
+	b.compressed = gzipped(text)
 	p.blocks = append(p.blocks, b)
 	if p.sealed == nil {
 		p.sealed = map[string]struct{}{}
