@@ -20,8 +20,9 @@ type Config struct {
 	// Executor runs container, script, container set and resource templates. Without one they are
 	// refused.
 	Executor Executor
-	// NeedsRelease, if set, says at once whether the Executor's Release may have anything to do for a run
-	// that has ended. If not, a run that owes nothing else is done with the save that ends it.
+	// NeedsRelease, if set, says at once whether the Executor's Release of a run that has just ended has
+	// anything to do that takes time, or must be repeated after a crash. If not, Release is called only once,
+	// and a run that owes nothing else is saved once less.
 	NeedsRelease func(Release) bool
 	// Funcs are the Go functions that plugin templates call, by name.
 	Funcs map[string]Func

@@ -49,6 +49,10 @@ type Config struct {
 	// Such a pod, and its namespace, cannot go until the run is resumed or deleted, so set it only if
 	// runs are stored and an engine will come back for them.
 	Finalizer bool
+	// LazyFinalizer lets that second write wait, for up to a minute, while [Executor.Watch] runs and other
+	// pods start and end. A pod that is deleted does not wait. What waits is lost if the process dies,
+	// so set it only if something sweeps up such pods, as "settle controller" does when it starts.
+	LazyFinalizer bool
 	// Resources runs resource templates, which are refused without it. See [NewResources].
 	Resources engine.Executor
 	// Timeouts bound the waits for a pod that does not start, or whose node is lost.

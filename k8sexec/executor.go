@@ -30,6 +30,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/settle/settle/engine"
+	"github.com/settle/settle/k8sexec/internal/backlog"
 	"github.com/settle/settle/k8sexec/internal/outputs"
 	"github.com/settle/settle/k8sexec/internal/podbuild"
 	"github.com/settle/settle/k8sexec/internal/podcache"
@@ -56,6 +57,7 @@ type Executor struct {
 	objects  *runobjects.Manager
 	finder   finder
 	stopper  workload.Stopper
+	backlog  *backlog.Backlog
 	launcher launcher
 	observer *observer
 	releaser releaser
@@ -81,6 +83,7 @@ func New(client kubernetes.Interface, config Config) *Executor {
 		client: client, config: &config, kind: config.kind(client), cache: &podcache.Cache{},
 		pods: newPodMaker(client, &config), objects: runobjects.New(client), stopper: workload.NewStopper(client, config.GCGracePeriodSeconds),
 	}
+	e.backlog = backlog.New(e.stopper.LetGo)
 	e.finder = finder{client: client, kind: e.kind, cache: e.cache}
 	e.launcher = launcher{kind: e.kind, cache: e.cache, finder: e.finder, pods: e.pods, objects: e.objects, stopper: e.stopper}
 	e.observer = &observer{
@@ -88,7 +91,9 @@ func New(client kubernetes.Interface, config Config) *Executor {
 		outputs: outputs.NewReader(client), progress: progress.NewReader(client, e.cache.Wake),
 		deadlines: newDeadlines(config.Timeouts.bounds()),
 	}
-	e.releaser = releaser{kind: e.kind, cache: e.cache, finder: e.finder, observer: e.observer, stopper: e.stopper, finalizers: config.Finalizer}
+	e.releaser = releaser{
+		kind: e.kind, cache: e.cache, finder: e.finder, observer: e.observer, stopper: e.stopper, backlog: e.backlog, finalizers: config.Finalizer,
+	}
 	return e
 }
 
@@ -126,6 +131,7 @@ func (e *Executor) Start(ctx context.Context, attempt *engine.Attempt) error {
 		return err
 	}
 	if !isResource(attempt) {
+		e.backlog.Yield()
 		return e.launcher.start(ctx, attempt)
 	}
 	if e.config.Resources == nil {
@@ -203,8 +209,8 @@ func (e *Executor) Release(ctx context.Context, release engine.Release) error {
 	return request.FirstError(resourcesErr, e.releaser.releaseRun(ctx, release), e.objects.Release(ctx, release))
 }
 
-// NeedsRelease reports whether [Executor.Release] may have anything to do for a run that has ended. It makes
-// no request, and is for [engine.Config.NeedsRelease].
+// NeedsRelease reports whether [Executor.Release] may have requests to make for a run that has ended. It makes
+// none itself, and is for [engine.Config.NeedsRelease].
 func (e *Executor) NeedsRelease(release engine.Release) bool {
 	spec := release.Run.Spec
 	if spec == nil || spec.PodGC != nil || spec.PodDisruptionBudget != nil || len(spec.VolumeClaimTemplates) > 0 {
@@ -215,7 +221,8 @@ func (e *Executor) NeedsRelease(release engine.Release) bool {
 			return true
 		}
 	}
-	return !e.releaser.leavesPods(release)
+	held, ok := e.releaser.onlyHeld(release)
+	return !ok || len(held) > 0 && !e.config.LazyFinalizer
 }
 
 // Logs returns what a container of the attempt's pod has printed. The log lasts as long as the pod.
@@ -260,7 +267,14 @@ func (e *Executor) Watch(ctx context.Context, wake func(engine.Change)) error {
 			return resources.Watch(ctx, wake)
 		})
 	}
-	err := e.cache.Watch(ctx, podcache.Source{Client: e.client, Namespace: e.config.Namespace, Bounds: e.config.Timeouts.bounds()}, wake)
+	if e.config.LazyFinalizer {
+		watches.Go(func() error {
+			e.backlog.Run(ctx)
+			return nil
+		})
+	}
+	source := podcache.Source{Client: e.client, Namespace: e.config.Namespace, Bounds: e.config.Timeouts.bounds(), Notice: e.backlog.Notice}
+	err := e.cache.Watch(ctx, source, wake)
 	cancel()
 	return cmp.Or(err, watches.Wait())
 }

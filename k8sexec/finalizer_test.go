@@ -55,6 +55,20 @@ func TestAPodThatIsDeletedWhileNoEngineRuns(t *testing.T) {
 	}
 }
 
+func TestALazyFinalizerDoesNotHoldUpADeletion(t *testing.T) {
+	simulate(t, k8sexec.Config{Finalizer: true, LazyFinalizer: true}, fake.Outcome{}, func(s simulated) {
+		executor := s.executor()
+		watchPods(s.t, executor, func(engine.Change) {})
+		attempt := s.start(executor, `container: {image: i}`)
+		time.Sleep(time.Minute)
+		require.NoError(s.t, executor.Release(s.t.Context(), engine.Release{Run: attempt.Run, Attempt: attempt, Phase: workflow.Succeeded}))
+		synctest.Wait()
+		require.NotEmpty(s.t, s.pods()[0].Finalizers)
+		s.deletePods()
+		assert.Empty(s.t, s.pods())
+	})
+}
+
 func TestNoFinalizerOutlivesItsRun(t *testing.T) {
 	for _, jobs := range []bool{false, true} {
 		config := k8sexec.Config{Finalizer: true, Jobs: jobs}

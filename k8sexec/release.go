@@ -5,6 +5,7 @@ import (
 
 	"github.com/settle/settle/engine"
 	"github.com/settle/settle/k8sexec/internal/apierror"
+	"github.com/settle/settle/k8sexec/internal/backlog"
 	"github.com/settle/settle/k8sexec/internal/podcache"
 	"github.com/settle/settle/k8sexec/internal/podstate"
 	"github.com/settle/settle/k8sexec/internal/request"
@@ -19,6 +20,7 @@ type releaser struct {
 	finder   finder
 	observer *observer
 	stopper  workload.Stopper
+	backlog  *backlog.Backlog
 	// finalizers says that pods are created with a finalizer.
 	finalizers bool
 }
@@ -48,19 +50,34 @@ func (r releaser) releaseAttempt(ctx context.Context, release engine.Release) er
 	return request.FirstError(err, r.keep(ctx, state))
 }
 
-// leavesPods reports whether the release of a run has nothing to do to its pods. Finding that out from
-// the server takes a list, for which that goes through all the pods of the namespace.
-func (r releaser) leavesPods(release engine.Release) bool {
+// onlyHeld reports whether all that the release of a run has to do to its pods is to let go of the held ones.
+// Finding that out from the server takes a list, for which that goes through all the pods of the namespace.
+func (r releaser) onlyHeld(release engine.Release) (held []podstate.Pod, ok bool) {
 	// In a run that failed, a launch may have been given up whose pod has yet to show up in the watch.
-	plain := release.Phase == workflow.Succeeded && !release.Purge && !r.finalizers && !r.kind.HasController()
-	return plain && !collectorFor(release).covers(workflow.Succeeded) && r.cache.IsIdle(release.Run.ID)
+	if release.Phase != workflow.Succeeded || release.Purge || r.kind.HasController() || collectorFor(release).covers(workflow.Succeeded) {
+		return nil, false
+	}
+	return r.cache.Held(release.Run)
 }
 
 // releaseRun deals with all pods of an ended run.
 func (r releaser) releaseRun(ctx context.Context, release engine.Release) error {
-	if r.leavesPods(release) {
-		return nil
+	held, ok := r.onlyHeld(release)
+	if !ok {
+		return r.releaseListed(ctx, release)
 	}
+	var errs []error
+	for _, pod := range held {
+		err := r.letGo(ctx, pod)
+		errs = append(errs, err)
+		if apierror.Transient(err) {
+			break
+		}
+	}
+	return request.FirstError(errs...)
+}
+
+func (r releaser) releaseListed(ctx context.Context, release engine.Release) error {
 	gc := collectorFor(release)
 	all, err := r.kind.OfRun(ctx, release.Run, release.Purge || gc.covers(workflow.Succeeded) || r.finalizers)
 	if apierror.Denied(err) && !release.Purge && !gc.byRun() {
@@ -93,5 +110,17 @@ func (r releaser) purge(ctx context.Context, state *podstate.State) error {
 
 // keep leaves a pod for its log, stopped and free to be deleted by anyone.
 func (r releaser) keep(ctx context.Context, state *podstate.State) error {
-	return request.FirstError(r.stopper.Stop(ctx, state), r.stopper.RemoveFinalizer(ctx, state))
+	err := r.stopper.Stop(ctx, state)
+	if state.HasFinalizer && !state.Deleting {
+		return request.FirstError(err, r.letGo(ctx, state.Where()))
+	}
+	return request.FirstError(err, r.stopper.RemoveFinalizer(ctx, state))
+}
+
+// letGo removes the finalizer of a pod that nobody has deleted, now or through the backlog.
+func (r releaser) letGo(ctx context.Context, pod podstate.Pod) error {
+	if r.backlog.Add(pod) {
+		return nil
+	}
+	return r.stopper.LetGo(ctx, pod)
 }

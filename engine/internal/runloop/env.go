@@ -73,7 +73,7 @@ type Timeouts struct {
 type Config struct {
 	// Executor is nil if the engine runs no pods.
 	Executor Executor
-	// NeedsRelease says whether the executor has to release a run that ends in that phase. If it is nil, all do.
+	// NeedsRelease says whether the release of a run that ends in that phase has to be stored as owed. If it is nil, all do.
 	NeedsRelease func(run *Run, phase workflow.Phase) bool
 	// WatchExecutor reports changes of attempts until ctx ends. It is nil if they have to be polled.
 	WatchExecutor func(ctx context.Context, changed func(run types.NamespacedName, nodeID string)) error

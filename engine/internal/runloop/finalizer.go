@@ -86,6 +86,7 @@ func (f *finalizer) mayTakeOver(now time.Time) bool {
 
 // advance queues the next call that is owed to a final run or, if none is, saves what has been done.
 func (f *finalizer) advance(ctx context.Context, now time.Time) error {
+	f.releaseIfSettled(ctx)
 	f.active = f.active || f.mayTakeOver(now)
 	if !f.active || f.run.inFlight.len() > 0 || f.current != nil && !f.current.returned {
 		return nil
@@ -109,6 +110,20 @@ func (f *finalizer) advance(ctx context.Context, now time.Time) error {
 	}
 	f.queue(next)
 	return nil
+}
+
+// releaseIfSettled releases a run for which nothing is owed, because its executor needs no second try.
+// It does not leave that to a call, which a host need not make for a run that has settled.
+func (f *finalizer) releaseIfSettled(ctx context.Context) {
+	run := f.run
+	if !run.settledAtOnce || run.env.Executor == nil {
+		return
+	}
+	run.settledAtOnce = false
+	release := Release{Run: run.identity, Phase: run.header.Status.Phase}
+	if err := run.env.Guard.Call(ctx, "clean-up", func(ctx context.Context) error { return run.env.Executor.Release(ctx, release) }); err != nil {
+		run.env.Logger.Warn("cannot release a run", "run", run.key.String(), "error", err)
+	}
 }
 
 func (f *finalizer) queue(c *cleanupCall) {

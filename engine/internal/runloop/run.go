@@ -42,6 +42,8 @@ type loadedRun struct {
 	orphaned bool
 	// overflowed says that the run is being stopped because a save was too large.
 	overflowed bool
+	// settledAtOnce says that the save with the verdict also settled the run, and the executor has yet to be told.
+	settledAtOnce bool
 	// specChanged is what the next save says in [workflow.ConditionSpecChanged].
 	specChanged bool
 }
@@ -122,6 +124,7 @@ func (r *loadedRun) save(ctx context.Context, revision runstate.Revision) error 
 	if err := r.saver.Save(ctx, revision); err != nil {
 		return err
 	}
+	r.settledAtOnce = r.settledAtOnce || revision.FromStep && !r.final() && runstate.Cleaned(wf)
 	r.header = wf
 	r.fenced = true
 	return nil

@@ -31,8 +31,8 @@ const (
 type Cache struct {
 	mu      sync.Mutex
 	entries map[podstate.Identity]entry
-	// active is nil unless a watch has listed the pods, and still runs.
-	active activePods
+	// leftovers is nil unless a watch has listed the pods, and still runs.
+	leftovers leftovers
 	// wakers has an element for each call of Watch.
 	wakers map[*func(engine.Change)]struct{}
 }
@@ -105,7 +105,7 @@ func (c *Cache) store(state *podstate.State) *podstate.State {
 		state = &kept
 	}
 	c.entries[state.Identity] = entry{state: state, seen: time.Now()}
-	c.noteActivity(state)
+	c.noteLeftover(state)
 	return state
 }
 
@@ -131,11 +131,15 @@ func (c *Cache) Tombstone(state *podstate.State) {
 func (c *Cache) event(state *podstate.State) {
 	c.mu.Lock()
 	old, known := c.entries[state.Identity]
-	c.noteActivity(state)
+	c.noteLeftover(state)
 	if (!known || old.isTombstoneOf(state)) && state.Deleting { // Most likely its attempt was released, and nobody will ask.
 		c.entries[state.Identity] = entry{state: state, seen: time.Now(), tombstone: true}
 		c.mu.Unlock()
 		c.Wake(state)
+		return
+	}
+	if !known && state.Released() {
+		c.mu.Unlock()
 		return
 	}
 	state = c.store(state)

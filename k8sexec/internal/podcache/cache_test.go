@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/settle/settle/engine"
+	"github.com/settle/settle/k8sexec/internal/podinfo"
 	"github.com/settle/settle/k8sexec/internal/podstate"
 	"github.com/settle/settle/taskresult"
 	"github.com/settle/settle/workflow"
@@ -133,23 +134,56 @@ func TestAListDropsTheUnfinishedPodsThatItLacks(t *testing.T) {
 	}
 }
 
-func TestARunIsIdleOnlyOnceTheWatchHasSeenItsPodsEnd(t *testing.T) {
+var run = &engine.Run{Key: id.Run, ID: id.RunID, Generation: id.Generation}
+
+func atRest(c *Cache) bool {
+	_, ok := c.Held(run)
+	return ok
+}
+
+func TestARunIsAtRestOnlyOnceTheWatchHasSeenItsPodsEnd(t *testing.T) {
 	watched(t, func(t *testing.T, c *Cache, _ *int) {
-		assert.False(t, c.IsIdle(id.RunID), "nothing has been listed")
+		assert.False(t, atRest(c), "nothing has been listed")
 		c.Put(pending, time.Now())
-		c.resetActivity(nil)
-		assert.False(t, c.IsIdle(id.RunID), "the pod was created during the list")
+		c.resetLeftovers(nil)
+		assert.False(t, atRest(c), "the pod was created during the list")
 
 		lingering := *succeeded
 		lingering.Lingering = true
 		c.event(&lingering)
 		c.Forget(id)
-		assert.False(t, c.IsIdle(id.RunID), "a sidecar still runs")
+		assert.False(t, atRest(c), "a sidecar still runs")
 		c.event(succeeded)
 		c.Put(running, time.Now().Add(time.Second))
-		assert.True(t, c.IsIdle(id.RunID))
+		assert.True(t, atRest(c))
 
-		c.forgetActivity()
-		assert.False(t, c.IsIdle(id.RunID), "the watch has ended")
+		c.forgetLeftovers()
+		assert.False(t, atRest(c), "the watch has ended")
+	})
+}
+
+func TestAPodIsHeldUntilItsFinalizerGoes(t *testing.T) {
+	watched(t, func(t *testing.T, c *Cache, wakes *int) {
+		c.resetLeftovers(nil)
+		own := *succeeded
+		own.HasFinalizer = true
+		retried := own
+		retried.Generation++
+		retried.Pod.UID = "later"
+		c.event(&own)
+		c.event(&retried)
+		c.Forget(id)
+		held, ok := c.Held(run)
+		assert.True(t, ok)
+		assert.Equal(t, []podstate.Pod{own.Where()}, held, "the outcome of a later generation may not be stored yet")
+
+		released := *succeeded
+		released.Labels = map[string]string{podinfo.LabelCompleted: "true"}
+		before := *wakes
+		c.event(&released)
+		held, _ = c.Held(run)
+		assert.Empty(t, held)
+		assert.Equal(t, before, *wakes)
+		assert.NotContains(t, c.entries, id, "nobody will ask for it again")
 	})
 }

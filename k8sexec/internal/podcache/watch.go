@@ -26,6 +26,8 @@ type Source struct {
 	// Namespace is empty for all.
 	Namespace string
 	Bounds    podstate.Bounds
+	// Notice, if set, is told of every pod that the watch sees. It must not block.
+	Notice func(*podstate.State)
 }
 
 // Watch keeps the cache current, and calls wake for each attempt whose report changes. It returns
@@ -40,7 +42,7 @@ func (c *Cache) Watch(ctx context.Context, source Source, wake func(engine.Chang
 	defer cancel()
 	janitor.Go(func() { wait.UntilWithContext(ctx, func(context.Context) { c.drop(entry.expired) }, tombstoneTTL) })
 
-	sink := &sink{cache: c, bounds: source.Bounds}
+	sink := &sink{cache: c, bounds: source.Bounds, notice: source.Notice}
 	// A resync does nothing here. But with no period, client-go v0.34 waits on a global channel, and
 	// that stops the clock of a test in virtual time.
 	options := cache.ReflectorOptions{Name: "settle", ResyncPeriod: 24 * time.Hour}
@@ -49,7 +51,7 @@ func (c *Cache) Watch(ctx context.Context, source Source, wake func(engine.Chang
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
 		begun := time.Now()
 		err := apierror.Classify(reflector.ListAndWatchWithContext(ctx), "list and watch", "pods")
-		c.forgetActivity()
+		c.forgetLeftovers()
 		if err != nil && !apierror.Transient(err) {
 			return err
 		}
@@ -131,6 +133,14 @@ func (l listWatch) IsWatchListSemanticsUnSupported() bool {
 type sink struct {
 	cache  *Cache
 	bounds podstate.Bounds
+	notice func(*podstate.State)
+}
+
+func (s *sink) event(state *podstate.State) {
+	s.cache.event(state)
+	if s.notice != nil {
+		s.notice(state)
+	}
 }
 
 // digest replaces a pod, which is much larger, while the reflector gathers a streamed list.
@@ -164,7 +174,7 @@ func (s *sink) Add(object any) error { return s.Update(object) }
 
 func (s *sink) Update(object any) error {
 	if state := s.read(object); state != nil {
-		s.cache.event(state)
+		s.event(state)
 	}
 	return nil
 }
@@ -172,7 +182,9 @@ func (s *sink) Update(object any) error {
 // Delete keeps the pod's last state, which may be the only record of its outcome.
 func (s *sink) Delete(object any) error {
 	if state := s.read(object); state != nil {
-		s.cache.event(state.Vanished())
+		gone := state.Vanished()
+		gone.HasFinalizer = false // The event has the pod as it was before its last finalizer went.
+		s.event(gone)
 	}
 	return nil
 }
@@ -186,10 +198,10 @@ func (s *sink) Replace(objects []any, _ string) error {
 		if state := s.read(object); state != nil {
 			listed[state.Identity] = true
 			states = append(states, state)
-			s.cache.event(state)
+			s.event(state)
 		}
 	}
-	s.cache.resetActivity(states)
+	s.cache.resetLeftovers(states)
 	missing := func(e entry) bool { return !listed[e.state.Identity] && !e.state.Ended() && !e.tombstone }
 	for _, state := range s.cache.drop(missing) {
 		s.cache.Wake(state)

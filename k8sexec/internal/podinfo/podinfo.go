@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/settle/settle/engine"
+	"github.com/settle/settle/internal/podfinalizer"
 	"github.com/settle/settle/workflow"
 )
 
@@ -35,7 +36,7 @@ const (
 	AnnotationDefaultContainer = "kubectl.kubernetes.io/default-container"
 
 	// Finalizer keeps a deleted pod's status until its outcome is stored.
-	Finalizer = "settle/outcome"
+	Finalizer = podfinalizer.Name
 
 	argo = "workflows.argoproj.io/"
 )

@@ -45,6 +45,12 @@ type Object struct {
 	UID  types.UID
 }
 
+// Pod names a pod in any namespace.
+type Pod struct {
+	Namespace string
+	Object
+}
+
 // State is all that is kept of a pod. It is not changed once it is shared.
 type State struct {
 	Identity
@@ -114,6 +120,14 @@ func (s *State) Ended() bool { return s.Report.Stage == taskresult.Ended }
 
 // Active reports whether any container may still run.
 func (s *State) Active() bool { return !s.Ended() || s.Lingering }
+
+// Released reports whether the pod has ended, and says that its outcome is stored.
+func (s *State) Released() bool {
+	return !s.Active() && !s.HasFinalizer && s.Labels[podinfo.LabelCompleted] == "true"
+}
+
+// Where names the attempt's pod.
+func (s *State) Where() Pod { return Pod{s.Run.Namespace, s.Pod} }
 
 // HasPod is false for a Job whose pod is not created yet, or is gone.
 func (s *State) HasPod() bool { return s.Pod.Name != "" }

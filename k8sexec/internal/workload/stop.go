@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/settle/settle/internal/podfinalizer"
 	"github.com/settle/settle/k8sexec/internal/apierror"
-	"github.com/settle/settle/k8sexec/internal/podinfo"
 	"github.com/settle/settle/k8sexec/internal/podstate"
 	"github.com/settle/settle/k8sexec/internal/request"
 	"github.com/settle/settle/taskresult"
@@ -108,10 +108,13 @@ func (s Stopper) RemoveFinalizer(ctx context.Context, state *podstate.State) err
 	if !state.HasFinalizer {
 		return nil
 	}
-	// The attempt is over, and to say so in the same write costs nothing.
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"labels":{%q:"true"},"$deleteFromPrimitiveList/finalizers":[%q]}}`,
-		state.Pod.UID, podinfo.LabelCompleted, podinfo.Finalizer)
-	_, err := s.client.CoreV1().Pods(state.Run.Namespace).Patch(ctx, state.Pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
+	return s.LetGo(ctx, state.Where())
+}
+
+// LetGo is [Stopper.RemoveFinalizer] for a pod that is known to have the finalizer.
+func (s Stopper) LetGo(ctx context.Context, pod podstate.Pod) error {
+	patch := podfinalizer.RemovalPatch(pod.UID)
+	_, err := s.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
 	return apierror.Classify(request.IgnoreNotFound(err), "patch", "pods")
 }
 

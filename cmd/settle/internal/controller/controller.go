@@ -86,7 +86,7 @@ func (s Scope) served() string {
 type Config struct {
 	Scope
 	ConfigMap ConfigMap
-	// Pods configures the executor. The controller sets its Namespace, Resources, Images, Amend and ArtifactsOf.
+	// Pods configures the executor. The controller sets its Namespace, Resources, Images, Amend, ArtifactsOf and LazyFinalizer.
 	Pods k8sexec.Config
 	// Engine configures the Reconciler. The controller sets its Executor, Records, Source,
 	// Namespace, Defaults, FindRun and ListRuns.
@@ -246,13 +246,13 @@ func (c *Controller) serve(leading context.Context, stop <-chan struct{}, config
 		return err
 	}
 	sweeping.Go(func() { schedules.Run(background) })
-	orphans := orphanSweeper{client: c.pods, scope: config.Scope, findRun: l.findRun}
+	sweeper := podSweeper{client: c.pods, scope: config.Scope, findRun: l.findRun}
 	sweeping.Go(func() {
 		wait.UntilWithContext(background, func(ctx context.Context) {
-			if err := orphans.sweep(ctx); err != nil && ctx.Err() == nil {
-				log.Warn("cannot release the pods of deleted Workflows", "error", err)
+			if err := sweeper.sweep(ctx); err != nil && ctx.Err() == nil {
+				log.Warn("cannot remove the finalizers that pods no longer need", "error", err)
 			}
-		}, orphanInterval)
+		}, sweepInterval)
 	})
 	log.Info("serving workflows", "namespace", cmp.Or(config.served(), "(all)"), "selector", workflows.selector())
 	return l.run(leading, stop, cmp.Or(config.Workers, DefaultWorkers))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/settle/settle/k8sexec"
 	"github.com/settle/settle/workflow"
 )
 
@@ -22,18 +23,33 @@ func (r *rig) writes() int {
 	return r.api.version
 }
 
+// runTwoPods runs two pods in a row, which must need no list of pods and no save for their clean-up.
+func (r *rig) runTwoPods() {
+	lists := r.cluster.Requests("list", "pods")
+	r.submit("w", podsOf(`dag: {tasks: [{name: a, template: work}, {name: b, template: work, depends: a}]}`))
+	r.pass(2*time.Minute - 5*time.Second)
+	before := r.writes()
+	r.pass(time.Minute)
+	r.requirePhase("w", workflow.Succeeded)
+	assert.Equal(r, 1, r.writes()-before, "the save that ends the run also settles it")
+	assert.Equal(r, 2, r.cluster.Requests("create", "pods"))
+	assert.Equal(r, lists, r.cluster.Requests("list", "pods"))
+}
+
 func TestARunThatGoesWellCostsOneRequestForEachPod(t *testing.T) {
 	withRig(t, func(r *rig) {
-		lists := r.cluster.Requests("list", "pods")
-		r.submit("w", podsOf(`dag: {tasks: [{name: a, template: work}, {name: b, template: work, depends: a}]}`))
-		r.pass(2*time.Minute - 5*time.Second)
-		before := r.writes()
-		r.pass(time.Minute)
-		r.requirePhase("w", workflow.Succeeded)
-		assert.Equal(r, 1, r.writes()-before, "the save that ends the run also settles it")
-		assert.Equal(r, 2, r.cluster.Requests("create", "pods"))
-		assert.Equal(r, lists, r.cluster.Requests("list", "pods"))
+		r.runTwoPods()
 		assert.Zero(r, r.cluster.Requests("patch", "pods"))
+	})
+}
+
+func TestTheFinalizerCostsOneMoreRequestForEachPod(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.podConfig = k8sexec.Config{Finalizer: true}
+		r.restart()
+		r.runTwoPods()
+		assert.Equal(r, 2, r.cluster.Requests("patch", "pods"))
+		assert.Empty(r, r.heldPods())
 	})
 }
 

@@ -65,6 +65,7 @@ func newLoop(workflows workflows, client kubernetes.Interface, config Config, re
 	l.queueConfig.Name = argometrics.WorkflowQueue
 	l.queueConfig.MetricsProvider = config.Metrics.Queues()
 	config.Pods.ArtifactsOf = l.artifactsOf
+	config.Pods.LazyFinalizer = true // The podSweeper makes up for a crash.
 	executor := k8sexec.New(client, config.Pods)
 	config.Engine.Executor = executor
 	config.Engine.NeedsRelease = executor.NeedsRelease
