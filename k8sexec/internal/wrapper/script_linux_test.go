@@ -239,6 +239,26 @@ func TestASidecarRunsOnceAndExitsWithItsCodeWhenStopped(t *testing.T) {
 	assert.Empty(t, restarted.log.String())
 }
 
+// If its exit code passed for a process ID, "kill -KILL -1" would end every process in reach.
+func TestACommandThatCannotBeStartedHasNoGroupToKill(t *testing.T) {
+	root := newRoot(t)
+	c := newPlanned(t, root, "side", SidecarPlan("side"), `echo ran`)
+	scripts, err := filepath.Glob(root + "/bin/*.sh")
+	require.NoError(t, err)
+	for _, script := range scripts {
+		text, err := os.ReadFile(script)
+		require.NoError(t, err)
+		const spy = `kill() { echo "$*" >>kills; }` + "\n"
+		require.NoError(t, os.WriteFile(script, []byte(spy+strings.ReplaceAll(string(text), "/proc/self/stat", "absent")), 0o600))
+	}
+	require.NoError(t, c.Start())
+	awaitFile(t, root+"/run/side/code")
+	require.NoError(t, c.Process.Signal(syscall.SIGTERM))
+	require.EqualError(t, c.Wait(), "exit status 1")
+	assert.Empty(t, c.log.String())
+	assert.NoFileExists(t, root+"/kills")
+}
+
 func TestASidecarThatRunsGetsTheStopSignal(t *testing.T) {
 	c := newPlanned(t, newRoot(t), "side", SidecarPlan("side"), `sleep 60 & trap "exit 3" QUIT; echo >&2; wait`)
 	c.startAndAwaitLine()

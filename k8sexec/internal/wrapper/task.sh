@@ -1,7 +1,7 @@
 # The steps around a task's command. report.go describes what they write.
 #
 # Descriptors 5 and 6 are the command's output and errors, 7 and 8 are the FIFOs that other
-# containers await, and 9 brings the command's process ID and then its exit code.
+# containers await, and 9 brings the command's process ID, if it starts, and then its exit code.
 pid= pending= interrupted= taps= keeper= streams=0 code=0 heard=false stopped=false whole=true
 
 # forward SIGNAL passes a signal on to the command, or keeps it until the command has started.
@@ -116,14 +116,21 @@ launch() {
 	exec 9< <(
 		exec 7>&- 8>&-
 		(read -r self rest </proc/self/stat && echo "$self" && become "$@")
-		echo $?
+		echo "exit $?"
 	)
-	patiently read -r group <&9
-	pid=$group
-	[ -z "$pending" ] || forward "$pending"
-	patiently read -r code <&9 || code=137
+	group= code=137
+	while patiently read -r line <&9; do
+		case $line in "exit "*) code=${line#* } && break ;; esac
+		group=$line pid=$line
+		[ -z "$pending" ] || forward "$pending"
+	done
 	pid= pending= stopped=$heard
 	exec 9<&-
+}
+
+# kill_group kills the command's process group. A command that could not be started has none.
+kill_group() {
+	[ -z "$group" ] || kill -KILL -"$group"
 }
 
 # pause SECONDS sleeps, unless a signal comes.
@@ -157,7 +164,7 @@ sidecar() {
 	else
 		$bb mkdir "$dir" 2>&6 || exit
 		launch "$@"
-		kill -KILL -"$group"
+		kill_group
 		echo "$code" >"$dir/code"
 	fi
 	while [ $heard = false ]; do pause 10; done
@@ -166,7 +173,7 @@ sidecar() {
 
 # kill_writers kills the processes that the command left behind, and that hold a tap's input open.
 kill_writers() {
-	kill -KILL -"$group"
+	kill_group
 	for descriptor in /proc/[0-9]*/fd/*; do
 		process=${descriptor#/proc/} process=${process%%/*}
 		case "$taps " in *" $process "*) continue ;; esac
