@@ -112,3 +112,24 @@ func TestAFailoverThatLosesAnApproval(t *testing.T) {
 		assert.Equal(t, workflow.Succeeded, await(t, eng, "w").Status.Phase)
 	})
 }
+
+func TestAFailoverThatLosesTheGrantOfALock(t *testing.T) {
+	eachDatabaseInVirtualTime(t, func(t *testing.T, d database) {
+		store, db := d.open(t)
+		executor := newSweptPods()
+		eng, _ := serve(t, engine.Config{Store: store, Executor: executor})
+		time.Sleep(time.Second)
+		failOver := fallBehind(t, d, db)
+		submit(t, eng, "first", holdsMutex, twoPods)
+		time.Sleep(10 * time.Second)
+		failOver()
+
+		submit(t, eng, "second", holdsMutex, twoPods)
+		time.Sleep(20 * time.Second)
+		created, _ := executor.counts()
+		assert.Equal(t, map[string]int{"first[0].a": 1, "second[0].a": 1}, created, "both pods run at once")
+		assert.Equal(t, workflow.Succeeded, await(t, eng, "second").Status.Phase)
+		submit(t, eng, "third", holdsMutex, twoPods)
+		assert.Equal(t, workflow.Succeeded, await(t, eng, "third").Status.Phase, "the lost holder does not keep the lock")
+	})
+}
