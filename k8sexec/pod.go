@@ -11,6 +11,7 @@ import (
 
 	"github.com/settle/settle/engine"
 	"github.com/settle/settle/internal/artifactstore"
+	"github.com/settle/settle/internal/podfinalizer"
 	"github.com/settle/settle/k8sexec/internal/podbuild"
 	"github.com/settle/settle/k8sexec/internal/podinfo"
 	"github.com/settle/settle/workflow"
@@ -70,7 +71,7 @@ func (m *podMaker) build(ctx context.Context, attempt *engine.Attempt) (*corev1.
 	}
 	delete(pod.Labels, podinfo.LabelJob)
 	if m.config.Finalizer {
-		pod.Finalizers = append(pod.Finalizers, podinfo.Finalizer)
+		pod.Finalizers = append(pod.Finalizers, podfinalizer.Name)
 	}
 	return pod, nil
 }

@@ -66,15 +66,7 @@ func (r releaser) releaseRun(ctx context.Context, release engine.Release) error 
 	if !ok {
 		return r.releaseListed(ctx, release)
 	}
-	var errs []error
-	for _, pod := range held {
-		err := r.letGo(ctx, pod)
-		errs = append(errs, err)
-		if apierror.Transient(err) {
-			break
-		}
-	}
-	return request.FirstError(errs...)
+	return request.ForEach(held, func(pod podstate.Pod) error { return r.letGo(ctx, pod) })
 }
 
 func (r releaser) releaseListed(ctx context.Context, release engine.Release) error {
@@ -83,24 +75,19 @@ func (r releaser) releaseListed(ctx context.Context, release engine.Release) err
 	if apierror.Denied(err) && !release.Purge && !gc.byRun() {
 		return nil // This was only a search for what the attempts' releases missed.
 	}
-	errs := []error{err}
-	for _, state := range all {
+	return request.FirstError(err, request.ForEach(all, func(state *podstate.State) error {
 		r.cache.Forget(state.Identity)
 		r.observer.takeLingering(state.Identity)
 		selected, err := gc.selects(state)
 		switch {
 		case state.Generation > release.Run.Generation && !release.Purge: // The run was retried meanwhile.
+			return err
 		case release.Purge || selected && gc.covers(state.Report.Phase):
-			err = r.purge(ctx, state)
+			return r.purge(ctx, state)
 		default:
-			err = request.FirstError(err, r.keep(ctx, state))
+			return request.FirstError(err, r.keep(ctx, state))
 		}
-		errs = append(errs, err)
-		if apierror.Transient(err) {
-			break
-		}
-	}
-	return request.FirstError(errs...)
+	}))
 }
 
 func (r releaser) purge(ctx context.Context, state *podstate.State) error {

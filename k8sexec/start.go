@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/settle/settle/engine"
+	"github.com/settle/settle/internal/podfinalizer"
 	"github.com/settle/settle/k8sexec/internal/apierror"
 	"github.com/settle/settle/k8sexec/internal/podcache"
 	"github.com/settle/settle/k8sexec/internal/podinfo"
@@ -95,7 +96,7 @@ func (l launcher) freeName(ctx context.Context, run *engine.Run, occupant metav1
 	case occupant.GetDeletionTimestamp() == nil:
 		return request.ErrForeign(l.kind.Name(), occupant.GetName())
 	case state != nil && state.HasFinalizer:
-		return fmt.Errorf("%w, and stays until its own run is resumed or deleted, or its finalizer %s is removed", leaving, podinfo.Finalizer)
+		return fmt.Errorf("%w, and stays until its own run is resumed or deleted, or its finalizer %s is removed", leaving, podfinalizer.Name)
 	}
 	return leaving
 }

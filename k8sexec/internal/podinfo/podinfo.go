@@ -14,7 +14,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/settle/settle/engine"
-	"github.com/settle/settle/internal/podfinalizer"
 	"github.com/settle/settle/workflow"
 )
 
@@ -34,9 +33,6 @@ const (
 	AnnotationNodeName = argo + "node-name"
 	// AnnotationDefaultContainer names the container whose log is the task's.
 	AnnotationDefaultContainer = "kubectl.kubernetes.io/default-container"
-
-	// Finalizer keeps a deleted pod's status until its outcome is stored.
-	Finalizer = podfinalizer.Name
 
 	argo = "workflows.argoproj.io/"
 )

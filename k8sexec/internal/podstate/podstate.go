@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/settle/settle/engine"
+	"github.com/settle/settle/internal/podfinalizer"
 	"github.com/settle/settle/k8sexec/internal/podinfo"
 	"github.com/settle/settle/k8sexec/internal/wrapper"
 	"github.com/settle/settle/taskresult"
@@ -180,7 +181,7 @@ func Read(pod *corev1.Pod, bounds Bounds, now time.Time) *State {
 	if pod.Spec.NodeName != "" && pod.Status.StartTime != nil {
 		state.Admitted = pod.Status.StartTime.Time
 	}
-	state.HasFinalizer = slices.Contains(pod.Finalizers, podinfo.Finalizer)
+	state.HasFinalizer = slices.Contains(pod.Finalizers, podfinalizer.Name)
 	state.Report.Host = pod.Spec.NodeName
 	state.Report.IP = pod.Status.PodIP
 	r := reading{Pod: pod, info: info, bounds: bounds, state: state}

@@ -94,6 +94,19 @@ func IgnoreDenied(err error) error {
 	return err
 }
 
+// ForEach makes a request for each item. It goes on after an error, unless that asks for another try.
+func ForEach[T any](items []T, request func(T) error) error {
+	var first error
+	for _, item := range items {
+		err := request(item)
+		if apierror.Transient(err) {
+			return err
+		}
+		first = cmp.Or(first, err)
+	}
+	return first
+}
+
 // FirstError picks one error. It prefers one that asks for another try, so that no work is given up early.
 func FirstError(errs ...error) error {
 	if i := slices.IndexFunc(errs, apierror.Transient); i >= 0 {

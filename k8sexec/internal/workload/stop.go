@@ -113,9 +113,7 @@ func (s Stopper) RemoveFinalizer(ctx context.Context, state *podstate.State) err
 
 // LetGo is [Stopper.RemoveFinalizer] for a pod that is known to have the finalizer.
 func (s Stopper) LetGo(ctx context.Context, pod podstate.Pod) error {
-	patch := podfinalizer.RemovalPatch(pod.UID)
-	_, err := s.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
-	return apierror.Classify(request.IgnoreNotFound(err), "patch", "pods")
+	return apierror.Classify(podfinalizer.Remove(ctx, s.client.CoreV1().Pods(pod.Namespace), pod.Name, pod.UID), "patch", "pods")
 }
 
 func (s Stopper) deleteJob(ctx context.Context, state *podstate.State) error {

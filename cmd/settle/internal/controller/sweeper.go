@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -95,7 +94,7 @@ func (s podSweeper) sweepRun(ctx context.Context, key engine.Key, pods []heldPod
 	var failures []error
 	for _, pod := range pods {
 		if pod.isOrphan(wf) || pod.isStoredIn(wf) {
-			failures = append(failures, s.letGo(ctx, key.Namespace, pod))
+			failures = append(failures, podfinalizer.Remove(ctx, s.client.CoreV1().Pods(key.Namespace), pod.name, pod.uid))
 		}
 	}
 	return errors.Join(failures...)
@@ -113,13 +112,4 @@ func (p heldPod) isStoredIn(wf *workflow.Workflow) bool {
 	}
 	node := wf.Status.Nodes[p.nodeID]
 	return node != nil && node.Phase.Final()
-}
-
-func (s podSweeper) letGo(ctx context.Context, namespace string, pod heldPod) error {
-	patch := podfinalizer.RemovalPatch(pod.uid)
-	_, err := s.client.CoreV1().Pods(namespace).Patch(ctx, pod.name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -17,11 +18,15 @@ func (r *rig) sweep() {
 	require.NoError(r, podSweeper{client: r.cluster.Client(), scope: Scope{Namespace: "settle"}, findRun: r.loop.findRun}.sweep(r.Context()))
 }
 
-// heldPods returns the names of the nodes whose pods have a finalizer.
-func (r *rig) heldPods() (names []string) {
+func (r *rig) listPods() []corev1.Pod {
 	list, err := r.cluster.Client().CoreV1().Pods("team").List(r.Context(), metav1.ListOptions{})
 	require.NoError(r, err)
-	for _, pod := range list.Items {
+	return list.Items
+}
+
+// heldPods returns the names of the nodes whose pods have a finalizer.
+func (r *rig) heldPods() (names []string) {
+	for _, pod := range r.listPods() {
 		if len(pod.Finalizers) > 0 {
 			names = append(names, pod.Annotations["workflows.argoproj.io/node-name"])
 		}
@@ -32,10 +37,8 @@ func (r *rig) heldPods() (names []string) {
 // holdAgain leaves every pod as a controller would that died before it let any go.
 func (r *rig) holdAgain() {
 	pods := r.cluster.Client().CoreV1().Pods("team")
-	list, err := pods.List(r.Context(), metav1.ListOptions{})
-	require.NoError(r, err)
 	patch := []byte(`{"metadata":{"finalizers":["settle/outcome"],"labels":{"workflows.argoproj.io/completed":"false"}}}`)
-	for _, pod := range list.Items {
+	for _, pod := range r.listPods() {
 		_, err := pods.Patch(r.Context(), pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 		require.NoError(r, err)
 	}
@@ -76,19 +79,17 @@ func TestPodsOfAWorkflowThatWasDeletedMeanwhileAreLetGo(t *testing.T) {
 		require.NoError(r, r.api.delete(r.Context(), keyOf("replaced"), ""))
 		r.submit("replaced", twoSteps("", ""))
 		pods := r.cluster.Client().CoreV1().Pods("team")
-		list, err := pods.List(r.Context(), metav1.ListOptions{})
-		require.NoError(r, err)
-		require.Len(r, list.Items, 3)
-		for _, pod := range list.Items {
+		list := r.listPods()
+		require.Len(r, list, 3)
+		for _, pod := range list {
 			require.NoError(r, pods.Delete(r.Context(), pod.Name, metav1.DeleteOptions{}))
 		}
 		r.pass(time.Hour)
 
 		r.sweep()
-		list, err = pods.List(r.Context(), metav1.ListOptions{})
-		require.NoError(r, err)
-		require.Len(r, list.Items, 1)
-		assert.Equal(r, "kept", list.Items[0].Annotations[annotationRunName])
+		list = r.listPods()
+		require.Len(r, list, 1)
+		assert.Equal(r, "kept", list[0].Annotations[annotationRunName])
 		r.start()
 	})
 }
